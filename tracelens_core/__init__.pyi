@@ -12,7 +12,6 @@ from .declarations import (
     Loader as Loader,
     Metric as Metric,
     Refiner as Refiner,
-    Role as Role,
     Section as Section,
     Sink as Sink,
     Table as Table,
@@ -27,6 +26,7 @@ from .errors import (
 from .fixed_report import FixedReport as FixedReport
 from .hookspecs import hookimpl as hookimpl
 from .model.arch import Arch as Arch, Peak as Peak
+from .model.assemble import assemble as assemble
 from .model.calls import (
     CallGroups as CallGroups,
     Calls as Calls,
@@ -34,8 +34,9 @@ from .model.calls import (
 )
 from .model.dtypes import DType as DType, dtype_of as dtype_of
 from .model.extend import extend as extend
+from .model.kinds import Kind as Kind, Role as Role, kernel_role as kernel_role
 from .model.op_call import Cost as Cost, OpCall as OpCall, Signature as Signature
-from .model.trace import Device as Device, Kind as Kind, Thread as Thread, Trace as Trace
+from .model.trace import Device as Device, Thread as Thread, Trace as Trace
 from .model.tree import Tree as Tree, arrange as arrange, prune as prune
 from .model.work import Timeline as Timeline, Work as Work
 from .options import RunOptions as RunOptions, option as option, read_text as read_text

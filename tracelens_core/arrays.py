@@ -1,10 +1,13 @@
 """Small tools for working on columns."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.float64]
@@ -51,3 +54,12 @@ def gather(values: NDArray[Any], rows: Ints, missing: object = -1) -> NDArray[An
 def objects(values: Iterable[object]) -> NDArray[np.object_]:
     """A flat array of any values; `np.array` would unpack tuples."""
     return np.fromiter(values, dtype=object)
+
+
+def categorical(texts: Iterable[str | None], ids: Ints) -> "pd.Categorical[Any]":
+    """`texts[ids]` as a column. Texts may repeat; None, or an id of -1, gives a blank."""
+    import pandas as pd  # not above, since decoding workers use this module
+
+    codes, distinct = pd.factorize(objects(texts))
+    column = gather(codes.astype(np.int32), ids)
+    return pd.Categorical.from_codes(column, pd.Index(distinct, dtype=object), validate=False)

@@ -56,6 +56,29 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in plain_rows(table)]
 
 
+def merged_notes(diagnostics: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows of `diagnostics` as a reader should see them.
+
+    What ranks share is said once, and `message` names the ranks and the count.
+    """
+    alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+    for row in records(diagnostics):
+        is_own = row["code"] == "tables_left_out" or row.get("rank") is None
+        alike.setdefault((row["severity"], row["code"], row["message"] * is_own), []).append(row)
+    notes = []
+    for (_, code, own_words), rows in alike.items():
+        row = max(rows, key=lambda row: row["time_pct"] or 0)
+        message = row["message"]
+        if code != "tables_left_out" and row["count"] > 1:
+            message = f"{message.removesuffix('.')} ({row['count']:,}×)."
+        if not own_words:
+            ranks = len({row["rank"] for row in rows})
+            where = f"On {ranks} ranks, such as" if ranks > 1 else "Rank"
+            message = f"{where} {int(row['rank'])}: {message}"
+        notes.append(row | {"message": message, "remedy": row["remedy"] or ""})
+    return notes
+
+
 def is_report(tables: Iterable[str]) -> bool:
     """Whether tables with these names are a saved report, and not just any files or sheets."""
     return not _TELLTALES.isdisjoint(tables)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from enum import IntEnum
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import attrs
+
+from tracelens_core.model.kinds import Role
 
 if TYPE_CHECKING:
     import concurrent.futures
@@ -22,16 +24,11 @@ if TYPE_CHECKING:
 
 Scope = Literal["trace", "run", "any"]
 
+# The screen draws a bar of time for at most this many devices.
+SCREEN_BARS = 8
+
 # Table names become file names, so they cannot hold a path.
 _plain_name = attrs.validators.matches_re(r"\w[\w.-]*")
-
-
-class Role(IntEnum):
-    """What a device event is for. Where events overlap, the lowest value claims the time."""
-
-    COMPUTE = 0
-    COMMUNICATION = 1
-    COPY = 2
 
 
 @attrs.frozen
@@ -92,6 +89,13 @@ class Table:
     attachments: Mapping[str, Callable[[Report], bytes]] = attrs.field(
         factory=dict, kw_only=True, hash=False
     )
+
+    def column(self, name: str) -> Column:
+        """The declaration that fits a column's name most closely; a blank one if none does."""
+        fitting = (c for c in self.columns if fnmatchcase(name, c.name.replace("[", "[[]")))
+        return max(
+            fitting, key=lambda c: (c.name == name, len(c.name)), default=Column(name, "", "")
+        )
 
 
 @attrs.frozen

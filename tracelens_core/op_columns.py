@@ -35,6 +35,12 @@ KERNEL_DETAIL_COLUMNS = (
     Column("kernel_details_summary", "", "Per kernel name and stream: count and durations in µs."),
     Column("trunc_kernel_details", "", "The same in brief: short name, stream and mean duration."),
 )
+PART_COLUMNS = (
+    Column("compute_us", "µs", "Time in which a compute kernel or memset ran."),
+    Column("exposed_comm_us", "µs", "Time in which communication ran, and no compute."),
+    Column("exposed_memcpy_us", "µs", "Time in which only copies ran."),
+    Column("idle_us", "µs", "Time in which nothing ran."),
+)
 PERCENT_COLUMNS = (
     Column("Percentage (%)", "%", "The row's share of the table's time."),
     Column("Cumulative Percentage (%)", "%", "The share of this row and those above it."),

@@ -43,9 +43,9 @@ def plan_outputs(
     pipeline: Pipeline, outputs: Iterable[str], inputs: Sequence[str] = ()
 ) -> list[Target]:
     """Find each output's sink, and refuse now what could not be written after the long read."""
-    sinks = pipeline.plugins.collect("sinks", pipeline=pipeline)
     targets = []
     for output in dict.fromkeys(outputs):
+        sinks = pipeline.plugins.collect("sinks", pipeline=pipeline)
         if output == STANDARD_OUTPUT:
             targets.append(
                 Target(None, *next(pair for pair in sinks if ".json" in pair[1].suffixes))

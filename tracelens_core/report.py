@@ -164,15 +164,16 @@ class Report(Mapping[str, pd.DataFrame]):
 
     def sections(self) -> list[tuple[Section, str | pd.DataFrame]]:
         """The sections of the screen that have something to show, from the top."""
-        found = []
-        for plugin, section in self.pipeline.summary_parts:
-            if isinstance(section, Section) and section.scope in self.scopes:
-                with self.pipeline.plugins.optional(plugin, "add to the screen"):
-                    content = section.build(self)
-                    if len(content):
-                        found.append((section, content))
-        replaced = {title for section, _ in found for title in section.replaces}
-        found = [pair for pair in found if pair[0].title not in replaced]
+        parts = self.pipeline.summary_parts
+        own = [(n, p) for n, p in parts if isinstance(p, Section) and p.scope in self.scopes]
+        built, replaced = {}, set[str]()
+        # Those that replace others go first, so that what they replace is never built.
+        for plugin, section in sorted(own, key=lambda pair: not pair[1].replaces):
+            with self.pipeline.plugins.optional(plugin, "add to the screen"):
+                if section.title not in replaced and len(content := section.build(self)):
+                    built[id(section)] = content
+                    replaced.update(section.replaces)
+        found = [(s, built[id(s)]) for _, s in own if id(s) in built and s.title not in replaced]
         return sorted(found, key=lambda pair: pair[0].order)
 
     def notes(self) -> list[Diagnostic]:

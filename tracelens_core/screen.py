@@ -12,8 +12,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from tracelens_core.cells import plain_rows, records
+from tracelens_core.cells import merged_notes, plain_rows, records
 from tracelens_core.cli.command import complain
+from tracelens_core.declarations import SCREEN_BARS
 from tracelens_core.options import RunOptions
 from tracelens_core.report import Report
 from tracelens_core.text import format_bytes, format_time, printable
@@ -21,7 +22,6 @@ from tracelens_core.text import format_bytes, format_time, printable
 _MAX_WIDTH = 100
 _MIN_TEXT_WIDTH = 14
 _BAR_ORDER = 20
-_MAX_BARS = 16
 _MAX_ROWS = 20
 _MAX_HINTS = 3
 _MIN_HINT_PCT = 1
@@ -99,25 +99,18 @@ def print_warnings(report: Report) -> None:
 
 
 def note_lines(report: Report, severity: str) -> list[str]:
-    """Warnings, or the notes that matter and have a remedy. What ranks share is said once."""
-    by_code: dict[object, list[dict[str, Any]]] = {}
-    for row in records(report["diagnostics"]):
-        shown = row["code"] not in ("plugin_failed", "tables_left_out")
-        matters = row["time_pct"] is None or row["time_pct"] >= _MIN_HINT_PCT
-        if severity == "info":
-            shown = shown and row["remedy"] and matters
-        if shown and row["severity"] == severity:
-            key = row["message"] if row.get("rank") is None else row["code"]
-            by_code.setdefault(key, []).append(row)
-    lines = []
-    for rows in by_code.values():
-        row = max(rows, key=lambda row: row["time_pct"] or 0)
-        ranks = {row.get("rank") for row in rows} - {None}
-        many = f"On {len(ranks)} ranks, such as" if len(ranks) > 1 else "Rank"
-        where = f"{many} {row['rank']}: " if ranks else ""
-        count = f" ({row['count']:,}×)" if row["count"] > 1 else ""
-        lines.append(f"{where}{row['message'].removesuffix('.')}{count}. {row['remedy']}".strip())
-    return lines
+    """Warnings, or the notes that matter and have a remedy."""
+    return [
+        f"{note['message']} {note['remedy']}".strip()
+        for note in merged_notes(report["diagnostics"])
+        if note["severity"] == severity
+        and note["code"] not in ("plugin_failed", "tables_left_out")
+        and (severity == "warning" or _is_hint(note))
+    ]
+
+
+def _is_hint(note: dict[str, Any]) -> bool:
+    return bool(note["remedy"]) and (note["time_pct"] is None or note["time_pct"] >= _MIN_HINT_PCT)
 
 
 def _show_notes(console: Console, title: str, colour: str, lines: list[str]) -> None:
@@ -151,15 +144,17 @@ def _show_bars(console: Console, devices: pd.DataFrame) -> None:
     console.print()
     mean = " (figures are means)" if len(rows) > 1 else ""
     console.print(Text(f"Where the GPU's time went{mean}", "bold"))
-    for label, ends in list(zip(labels, edges.to_numpy().tolist(), strict=True))[:_MAX_BARS]:
+    for label, ends in list(zip(labels, edges.to_numpy().tolist(), strict=True))[:SCREEN_BARS]:
         bar = Text("  " + label.ljust(label_width)[:label_width])
         for glyph, part, start, end in zip(glyphs, _PARTS, [0, *ends], ends, strict=False):
             bar.append(glyph * (end - start), part[4])
         console.print(bar, no_wrap=True)
-    if len(rows) > _MAX_BARS:
-        console.print(f"  and {len(rows) - _MAX_BARS:,} more, in the table devices")
+    if len(rows) > SCREEN_BARS:
+        console.print(f"  and {len(rows) - SCREEN_BARS:,} more, in the table devices")
     means = times.mean()
     for glyph, (column, name, *_, colour) in zip(glyphs, _PARTS, strict=True):
+        if not means[column]:
+            continue
         share = 100 * means[column] / (means.sum() or 1)
         figures = f" {name:<14}{format_time(means[column]):>9}{share:>7.1f}%"
         console.print(Text.assemble("  ", (glyph, colour), figures))

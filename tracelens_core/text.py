@@ -24,8 +24,18 @@ def listing(names: Sequence[object]) -> str:
     return ", ".join(map(str, names[:_NAMES_LISTED])) + (f" and {more} more" if more > 0 else "")
 
 
+def short_frame(frame: str) -> str:
+    """A Python frame without its folders; any other name as it is."""
+    path, line, function = frame.partition(".py(")
+    return path.replace("\\", "/").rpartition("/")[2] + line + function if line else frame
+
+
 def format_time(microseconds: float) -> str:
     return _scaled(microseconds, (("s", 1e6), ("ms", 1e3), ("µs", 1)))
+
+
+def format_change(microseconds: float) -> str:
+    return "+" * (microseconds > 0) + format_time(microseconds)
 
 
 def format_bytes(count: float) -> str:

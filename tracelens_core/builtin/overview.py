@@ -8,9 +8,10 @@ import pandas as pd
 
 from tracelens_core import Headline, Metric, Report, Section
 from tracelens_core.builtin.step_times import step_lengths, without_stub
+from tracelens_core.declarations import SCREEN_BARS
 from tracelens_core.text import format_time
 
-_TOP_CATEGORIES, _TOP_OPS, _TOP_RANKS = 5, 6, 8
+_TOP_CATEGORIES, _TOP_OPS, _EXTREME_RANKS = 5, 6, 2
 
 
 def trace_metrics(report: Report) -> Iterator[Metric]:
@@ -70,7 +71,7 @@ def heading(report: Report) -> str:
 
 
 def rank_comparison(report: Report) -> pd.DataFrame:
-    """All ranks if they are few, else those with the most and the least compute."""
+    """The ranks with the most and the least compute, where they are too many for a bar each."""
     headings = {
         "window_us": "window_us",
         "compute_us": "compute_us",
@@ -79,10 +80,10 @@ def rank_comparison(report: Report) -> pd.DataFrame:
         "idle_us": "idle_us",
     }
     table = report["devices"].groupby("rank")[list(headings)].mean().rename(columns=headings)
-    if len(table) > _TOP_RANKS:
-        order = table["compute_us"].sort_values(ascending=False).index
-        table = table.loc[[*order[: _TOP_RANKS // 2], *order[-_TOP_RANKS // 2 :]]]
-    return table.reset_index()
+    if len(table) <= SCREEN_BARS:
+        return pd.DataFrame()
+    order = table["compute_us"].sort_values(ascending=False).index
+    return table.loc[[*order[:_EXTREME_RANKS], *order[-_EXTREME_RANKS:]]].reset_index()
 
 
 def _top(table: pd.DataFrame, key: str, heading: str, count: int) -> pd.DataFrame:
@@ -150,7 +151,13 @@ PARTS: list[Headline | Section] = [
     Section("Top ops by host time (mean per rank)", top_host_ops, order=50, scope="run"),
     Headline(run_metrics, scope="run"),
     Section("", heading, order=0, scope="run", needs=("devices",)),
-    Section("Ranks compared", rank_comparison, order=25, scope="run", needs=("devices",)),
+    Section(
+        "Ranks with the most and least compute",
+        rank_comparison,
+        order=25,
+        scope="run",
+        needs=("devices",),
+    ),
     Section(
         "GPU time by category (mean per rank, without communication)",
         top_categories,

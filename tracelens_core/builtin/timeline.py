@@ -6,20 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, Device, Report, Table, Timeline, intervals
-from tracelens_core.arrays import Ints
+from tracelens_core import Column, Device, Report, Table, Timeline
 from tracelens_core.builtin.options import TableOptions
-from tracelens_core.op_columns import DEVICE
-
-
-def _parts(timeline: Timeline, start: Ints, end: Ints) -> dict[str, object]:
-    """How each [start, end) divides, in µs."""
-    return {
-        "compute_us": intervals.covered(timeline.compute, start, end) / 1e3,
-        "exposed_comm_us": intervals.covered(timeline.exposed_comm, start, end) / 1e3,
-        "exposed_memcpy_us": intervals.covered(timeline.exposed_copy, start, end) / 1e3,
-        "idle_us": (end - start - intervals.covered(timeline.busy, start, end)) / 1e3,
-    }
+from tracelens_core.op_columns import DEVICE, PART_COLUMNS
 
 
 def devices(report: Report) -> pd.DataFrame:
@@ -28,7 +17,7 @@ def devices(report: Report) -> pd.DataFrame:
         pd.DataFrame(
             {"device": number, "name": report.trace.devices.get(number, Device()).name or None}
             | {"window_us": (end - start) / 1e3}
-            | _parts(timeline, start, end)
+            | timeline.parts(start, end)
         )
         for number, timeline in report.work.timelines.items()
     ]
@@ -45,7 +34,7 @@ def steps(report: Report) -> pd.DataFrame:
     tables = [
         pd.DataFrame(
             {"step": numbers, "duration_us": (end - start) / 1e3}
-            | _parts(timeline, start, end)
+            | timeline.parts(start, end)
             | {"host_duration_us": trace.duration[trace.steps] / 1e3, "device": number}
         )
         for number, timeline in report.work.timelines.items()
@@ -92,13 +81,6 @@ def _timeline_rows(
     yield "total_memcpy_time", timeline.copy.length
 
 
-_PARTS = (
-    Column("compute_us", "µs", "Time in which a compute kernel or memset ran."),
-    Column("exposed_comm_us", "µs", "Time in which communication ran, and no compute."),
-    Column("exposed_memcpy_us", "µs", "Time in which only copies ran."),
-    Column("idle_us", "µs", "Time in which nothing ran."),
-)
-
 TABLES = (
     Table(
         "devices",
@@ -109,7 +91,7 @@ TABLES = (
             Column(
                 "window_us", "µs", "From the first step or op to the last, with all GPU events."
             ),
-            *_PARTS,
+            *PART_COLUMNS,
         ),
         devices,
     ),
@@ -135,7 +117,7 @@ TABLES = (
                 "From its start on the host to the next step's. The first and last steps reach "
                 "to the ends of the window.",
             ),
-            *_PARTS,
+            *PART_COLUMNS,
             Column("host_duration_us", "µs", "The step's length as the profiler recorded it."),
             DEVICE,
         ),

@@ -1,7 +1,6 @@
 """The Trace: one process's events, as columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import IntEnum
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -12,26 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core.arrays import Ints, Mask, lookup, objects
-from tracelens_core.declarations import Role
 from tracelens_core.diagnostics import Diagnostics
 from tracelens_core.errors import NotApplicable
+from tracelens_core.model.kinds import Kind, Role
 from tracelens_core.model.op_call import Signature
 from tracelens_core.text import encodable
 
 Label: TypeAlias = "NDArray[Any] | pd.Categorical[Any]"
-
-
-class Kind(IntEnum):
-    """Of host events with the same span, the lower kind encloses the higher."""
-
-    STEP = 0  # a profiler step; its name ends in its number
-    ANNOTATION = 1  # a named span that need not nest, and so stays outside the tree
-    FRAME = 2  # a Python frame
-    OP = 3  # a framework operator, or a marker range in formats that have no operators
-    RUNTIME = 4  # a runtime or driver call, such as a launch
-    KERNEL = 5
-    MEMCPY = 6
-    MEMSET = 7
 
 
 @attrs.frozen
@@ -175,10 +161,14 @@ class Trace:
         """The window cut where steps begin: one more edge than steps, and at least two."""
         return np.concatenate([self.window[:1], self.start[self.steps[1:]], self.window[1:]])
 
-    def named(self, test: Callable[[str], object]) -> Mask:
-        """Which events' names pass a test, which runs once per distinct name."""
-        passes: Mask = np.fromiter(map(test, self.names), object).astype(bool)[self.name]
-        return passes
+    def named(self, test: Callable[[str], object], rows: Ints | None = None) -> Mask:
+        """Which events, or which of `rows`, have a name that passes. Each name is tested once."""
+        name = self.name if rows is None else self.name[rows]
+        asked = np.full(len(self.names), rows is None)
+        if rows is not None:
+            asked[name] = True
+        asked[asked] = np.fromiter(map(test, self.names[asked]), object).astype(bool)
+        return asked.take(name)
 
     def rows_of(self, uids: Ints) -> Ints:
         """The row of each uid, or -1. Side tables and labels point at events by uid."""

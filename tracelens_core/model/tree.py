@@ -6,7 +6,8 @@ import attrs
 import numpy as np
 
 from tracelens_core.arrays import Ints, Mask, gather
-from tracelens_core.model.trace import Kind, Trace
+from tracelens_core.model.kinds import Kind
+from tracelens_core.model.trace import Trace
 
 
 @attrs.frozen(eq=False)
@@ -43,6 +44,14 @@ class Tree:
         before = np.append(0, np.cumsum(marked, dtype=np.int32))
         holds: Mask = before[self.stop] > before[:-1]
         return holds
+
+    def outermost(self, marked: Mask) -> Mask:
+        """The marked rows that have no marked row above them."""
+        rows = np.flatnonzero(marked)
+        reached = np.maximum.accumulate(np.append(0, self.stop[rows]))[:-1]
+        result = np.zeros_like(marked)
+        result[rows[rows >= reached]] = True
+        return result
 
     def launches(self, trace: Trace, events: Ints) -> Ints:
         """The launch of each device event, or -1. Ops that it replays may stand in between."""

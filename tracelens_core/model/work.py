@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Ints, gather, objects, ranges
-from tracelens_core.declarations import Role
+from tracelens_core.arrays import Floats, Ints, gather, objects, ranges
 from tracelens_core.errors import suggestion
 from tracelens_core.intervals import Intervals
 from tracelens_core.model.calls import Calls
-from tracelens_core.model.trace import Kind, Trace
+from tracelens_core.model.kinds import Kind, Role
+from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
 from tracelens_core.options import RunOptions
 
@@ -47,6 +47,15 @@ class Timeline:
         exposed_copy = intervals.subtract(intervals.subtract(copy, compute), comm)
         exposed_comm = intervals.subtract(comm, compute)
         return cls(compute, comm, copy, exposed_comm, exposed_copy, intervals.merge(start, end))
+
+    def parts(self, start: Ints, end: Ints) -> dict[str, Floats]:
+        """How each [start, end) divides, in µs: the columns of `op_columns.PART_COLUMNS`."""
+        return {
+            "compute_us": intervals.covered(self.compute, start, end) / 1e3,
+            "exposed_comm_us": intervals.covered(self.exposed_comm, start, end) / 1e3,
+            "exposed_memcpy_us": intervals.covered(self.exposed_copy, start, end) / 1e3,
+            "idle_us": (end - start - intervals.covered(self.busy, start, end)) / 1e3,
+        }
 
 
 class Work:

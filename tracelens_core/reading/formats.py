@@ -21,14 +21,14 @@ _FORMATS = (
     (
         "ascend",
         "an Ascend simulator trace",
-        rb'\A\s*{.*("profilingType"\s*:\s*"op"|"pid"\s*:\s*"core\d+\.(cube|vec)core\d+")',
+        rb'\A\s*{.{0,8192}("profilingType"\s*:\s*"op"|"pid"\s*:\s*"core\d+\.(cube|vec)core\d+")',
     ),
     (
         "ascend",
         "an Ascend trace",
         rb'\A\s*\[.*("async_npu"|"Ascend Hardware"|"Input Dims"\s*:\s*"|"ts"\s*:\s*"\d{16}\.)',
     ),
-    ("pytorch", "a PyTorch trace", rb'\A\s*({.*"(%b)"|\[\s*{.*"ph")' % _KINETO_KEYS),
+    ("pytorch", "a PyTorch trace", rb'\A\s*({.*?"(%b)"|\[\s*{.*?"ph")' % _KINETO_KEYS),
 )
 _LOOKALIKES = (
     (rb"\A\s*\Z", "the file is empty", "Check that the profiler finished writing it."),

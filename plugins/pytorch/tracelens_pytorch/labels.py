@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Kind, Metric, Report, Trace, Tree
-from tracelens_core.arrays import Interner, Ints, Mask, gather, lookup
+from tracelens_core.arrays import Ints, Mask, categorical, gather, lookup
 from tracelens_pytorch import autograd, frames
 from tracelens_pytorch.loader import FORMAT
 
@@ -43,7 +43,7 @@ def add_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     is_module = is_frame & trace.named(lambda name: name.startswith(frames.MODULE_PREFIX))
     if is_module.any():
         path, paths = _module_paths(trace, tree, is_module, root >= 0)
-        labels["module"] = _categorical(gather(path, nearest(path >= 0)), paths)
+        labels["module"] = categorical(paths, gather(path, nearest(path >= 0)))
     is_user_code = is_frame & trace.named(frames.is_user_code)
     if is_user_code.any():
         frame = nearest(is_user_code)
@@ -52,14 +52,8 @@ def add_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
         top = tree.nearest(tree.parent < 0)[bare]
         in_engine = np.isin(trace.thread[top], trace.thread[is_root])
         frame[bare[in_engine]] = gather(frame, autograd.engine_calls(trace, top[in_engine]))
-        labels["frame"] = _categorical(gather(trace.name, frame), list(trace.names))
+        labels["frame"] = categorical(trace.names, gather(trace.name, frame))
     return trace.labelled(**labels), tree
-
-
-def _categorical(codes: Ints, texts: list[str]) -> "pd.Categorical[Any]":
-    distinct: Interner[str] = Interner()
-    codes = gather(distinct.ids(texts), codes)
-    return pd.Categorical.from_codes(codes, pd.Index(list(distinct), dtype=object), validate=False)
 
 
 def _module_paths(

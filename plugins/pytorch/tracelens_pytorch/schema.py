@@ -7,7 +7,7 @@ from enum import IntEnum
 import msgspec
 from msgspec import Raw, field
 
-from tracelens_core import Kind, Role
+from tracelens_core import Kind, Role, kernel_role
 
 EMPTY = Raw(b"{}")
 ABSENT = Raw(b"null")
@@ -99,11 +99,6 @@ _SPANS: dict[str, Kind | Track] = {
 _KNOWN_IGNORED = {"gpu_user_annotation", "overhead", "trace", "cpu_instant_event"}
 
 _STEP = re.compile(r"ProfilerStep#\d+")
-_COMMUNICATION = re.compile(r"nccl|rccl|cross_device_reduce", re.IGNORECASE)
-_COPY_KERNEL = re.compile(
-    r"MEMORY_COPY_(HOST_TO_DEVICE|DEVICE_TO_HOST|DEVICE_TO_DEVICE)"
-    r"|__amd_rocclr_copyBuffer(Rect)?(Aligned)?(\.kd)?"
-)
 # MTIA puts copies and stream events in the category of its kernels.
 _MTIA = {"dma_request": Kind.MEMCPY, "event_wait": Track.IGNORED, "event_record": Track.IGNORED}
 
@@ -139,7 +134,6 @@ def kind_by_name(kind: int, name: str) -> int:
 
 
 def role_of(kind: int, name: str) -> Role:
-    if kind == Kind.MEMCPY or (kind == Kind.KERNEL and _COPY_KERNEL.fullmatch(name)):
-        return Role.COPY
-    is_communication = kind == Kind.KERNEL and _COMMUNICATION.search(name)
-    return Role.COMMUNICATION if is_communication else Role.COMPUTE
+    if kind == Kind.KERNEL:
+        return kernel_role(name)
+    return Role.COPY if kind == Kind.MEMCPY else Role.COMPUTE
