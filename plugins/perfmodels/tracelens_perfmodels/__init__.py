@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from tracelens_core import hookimpl
-from tracelens_perfmodels.estimates import Estimate, attention, convolution, gemm
 
 if TYPE_CHECKING:
     import click
 
     from tracelens_core import Cost, Headline, OpCall, Section, Table
+    from tracelens_perfmodels.estimates import Estimate, attention, convolution, gemm
 
 __all__ = ["Estimate", "attention", "convolution", "gemm"]
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={"estimates": __all__})[0]
 
 
 @hookimpl

@@ -10,9 +10,8 @@ from typing import Any
 import attrs
 import click
 
+import tracelens_perfmodels as estimates
 from tracelens_core.text import format_bytes, format_time
-from tracelens_perfmodels import estimates
-from tracelens_perfmodels.estimates import Estimate
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -82,7 +81,7 @@ def conv(as_json: bool, **sizes: Any) -> None:
     _print(estimates.convolution(**sizes), as_json)
 
 
-def _print(estimate: Estimate, as_json: bool) -> None:
+def _print(estimate: estimates.Estimate, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(attrs.asdict(estimate), indent=2))
         return

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Cost, Kind, OpCall, Report, Signature, Trace
-from tracelens_core.arrays import Interner, Ints, Mask, gather
+from tracelens_core.arrays import Interner, Ints, gather
 from tracelens_core.cells import plain
 
 # Labels that say where or when a call was made, and nothing of what it did.
@@ -17,35 +17,45 @@ _BACKWARD = "Backward"
 
 @attrs.frozen(eq=False)
 class Answers:
-    """`of_row` gives each row of the trace its place in `calls` and `costs`; -1 if not asked."""
+    """`numbers` gives each of `rows`, which rise, its place in `calls` and `costs`."""
 
-    of_row: Ints
+    rows: Ints
+    numbers: Ints
     calls: list[OpCall]
     costs: list[Cost | None]
 
+    def of(self, rows: Ints) -> Ints:
+        """The number of each row; -1 if it was not asked about."""
+        at = np.searchsorted(self.rows, rows, "right") - 1
+        return np.where(gather(self.rows, at) == rows, gather(self.numbers, at), -1)
+
     @property
-    def known(self) -> Mask:
+    def known(self) -> Ints:
         """The rows whose op some model knows."""
         return self._rows([cost is not None for cost in self.costs])
 
     @property
-    def modelled(self) -> Mask:
+    def modelled(self) -> Ints:
         """The rows with FLOPs or bytes."""
         return self._rows([is_modelled(cost) for cost in self.costs])
 
-    def _rows(self, chosen: list[bool]) -> Mask:
-        return np.array([*chosen, False])[self.of_row]
+    def _rows(self, chosen: list[bool]) -> Ints:
+        return self.rows[np.array(chosen, bool)[self.numbers]]
 
 
 def is_modelled(cost: Cost | None) -> bool:
     return cost is not None and (cost.flops is not None or cost.bytes is not None)
 
 
-def ask(report: Report, asked: Mask) -> Answers:
-    """The costs of the ops among these rows."""
+def ask(report: Report, holding: Ints | None = None) -> Answers:
+    """The costs of the ops above these rows, which rise; or else of all that have arguments."""
     trace = report.trace
-    is_pseudo_op = (trace.kind == Kind.FRAME) & (trace.signature >= 0)
-    rows = np.flatnonzero(asked & ((trace.kind == Kind.OP) | is_pseudo_op))
+    is_op, has_arguments = trace.kind == Kind.OP, trace.signature >= 0
+    is_pseudo_op = (trace.kind == Kind.FRAME) & has_arguments
+    rows = np.flatnonzero(is_pseudo_op | (is_op & has_arguments if holding is None else is_op))
+    if holding is not None:
+        before, through = np.searchsorted(holding, np.stack([rows, report.tree.stop[rows]]))
+        rows = rows[before < through]
     events = np.flatnonzero(trace.on_device)
     kernels = trace.name[events]
     first, stop = np.searchsorted(events, np.stack([rows, report.tree.stop[rows]]))
@@ -53,9 +63,11 @@ def ask(report: Report, asked: Mask) -> Answers:
     digest = np.append(np.uint64(0), np.cumsum(pd.util.hash_array(kernels.astype(np.int64) + 1)))
     labels = {name: label[rows] for name, label in trace.labels.items() if name not in _LOCATING}
     keys = [trace.name[rows], trace.signature[rows], _forward_signatures(trace, rows)]
-    columns = pd.DataFrame(dict(enumerate([*keys, digest[stop] - digest[first], *labels.values()])))
-    group = columns.groupby(list(columns), sort=False, dropna=False, observed=True).ngroup()
-    _, examples, group_of_row = np.unique(group, return_index=True, return_inverse=True)
+    group = np.zeros(len(rows), np.int64)
+    for column in (*keys, digest[stop] - digest[first], *labels.values()):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        group = pd.factorize(group * len(values) + codes)[0]
+    examples = np.unique(group, return_index=True)[1]
 
     # Ops that ran the same kernels, but not equally often, are one call.
     distinct: Interner[tuple[Any, ...]] = Interner()
@@ -68,15 +80,14 @@ def ask(report: Report, asked: Mask) -> Answers:
         for example in examples
     )
     calls = []
-    for name, signature, forward, names, values in distinct:
-        told = dict(zip(labels, values, strict=True))
+    for name, signature, forward, names, label_values in distinct:
+        told = dict(zip(labels, label_values, strict=True))
         if forward >= 0:
             told["forward_signature"] = trace.signatures[forward]
         arguments = trace.signatures[signature] if signature >= 0 else Signature()
         calls.append(OpCall(trace.names[name], arguments, told, names))
-    of_row = np.full(len(trace), -1, np.int32)
-    of_row[rows] = numbers[group_of_row]
-    return Answers(of_row, calls, [report.pipeline.perf_model(call) for call in calls])
+    costs = [report.pipeline.perf_model(call) for call in calls]
+    return Answers(rows, numbers[group], calls, costs)
 
 
 def _forward_signatures(trace: Trace, rows: Ints) -> Ints:
@@ -85,17 +96,18 @@ def _forward_signatures(trace: Trace, rows: Ints) -> Ints:
     if "forward_uid" in trace.labels:
         number = {name: n for n, name in enumerate(trace.names)}
         backward_name = np.array([number.get(f"{name}{_BACKWARD}", -1) for name in trace.names])
-        uid = np.asarray(trace.labels["forward_uid"])[rows]
-        forward = np.where(uid >= 0, trace.rows_of(uid), -1)
-        paired = gather(backward_name, gather(trace.name, forward)) == trace.name[rows]
-        signatures[paired] = trace.signature[forward[paired]]
+        at = np.flatnonzero(np.isin(trace.name[rows], backward_name))
+        uid = np.asarray(trace.labels["forward_uid"])[rows[at]]
+        if (uid >= 0).any():
+            forward = np.where(uid >= 0, trace.rows_of(uid), -1)
+            paired = gather(backward_name, gather(trace.name, forward)) == trace.name[rows[at]]
+            signatures[at[paired]] = trace.signature[forward[paired]]
     return signatures
 
 
-def outermost(report: Report, marked: Mask, rows: Ints) -> Ints:
-    """For each of `rows`, the outermost marked row at or above it, or -1."""
-    opens = np.flatnonzero(marked)
-    stop = report.tree.stop[opens]
-    opens = opens[opens >= np.append(0, np.maximum.accumulate(stop))[:-1]]
+def outermost(report: Report, marked: Ints, rows: Ints) -> Ints:
+    """For each of `rows`, the outermost of the marked rows (which rise) at or above it, or -1."""
+    stop = report.tree.stop[marked]
+    opens = marked[marked >= np.append(0, np.maximum.accumulate(stop))[:-1]]
     found = gather(opens, np.searchsorted(opens, rows, "right") - 1)
     return np.where(rows < gather(report.tree.stop, found), found, -1)

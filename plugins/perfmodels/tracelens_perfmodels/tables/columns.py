@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_core import CallGroups, Column
 from tracelens_core.op_columns import STATS, stat_columns
 from tracelens_perfmodels.roofline import SUSPECT_PCT
+from tracelens_perfmodels.tables.costing import Costing, field
 
 KERNEL_TIME = "Kernel Time (µs)"
 # The name in a table, the column of `Costing.calls`, its unit and its meaning.
@@ -36,7 +39,8 @@ def declared(measure: str, hows: Sequence[str] = STATS) -> tuple[Column, ...]:
 def typical(groups: CallGroups, column: str) -> Any:
     """The calls' one value, exactly; or their mean, where labels make their costs differ."""
     least = groups.stat(column, "min")
-    return np.where(least == groups.stat(column, "max"), least, groups.stat(column, "mean"))
+    differ = least < groups.stat(column, "max")
+    return np.where(differ, groups.stat(column, "mean"), least) if differ.any() else least
 
 
 def work(groups: CallGroups, suffix: str = "") -> dict[str, Any]:
@@ -53,21 +57,28 @@ def work_columns(suffix: str = "") -> tuple[Column, ...]:
     )
 
 
-def first_known(groups: CallGroups, column: str) -> Any:
-    return groups.calls.frame[column].groupby(groups.group).first().to_numpy()
+def first_known(groups: CallGroups, by_answer: NDArray[np.object_]) -> NDArray[np.object_]:
+    """The value for the first call that has one. `by_answer` is laid out as `Costing.costs` is."""
+    answer = groups.calls.frame["answer"].to_numpy()
+    known = np.flatnonzero(pd.notna(by_answer)[answer])
+    first = np.full(len(groups.first), len(answer))
+    np.minimum.at(first, groups.group[known], known)
+    return by_answer[np.append(answer, -1)[first]]
 
 
-def limits(groups: CallGroups) -> dict[str, Any]:
+def limits(groups: CallGroups, costed: Costing) -> dict[str, Any]:
     return {
         "Roofline Time (µs)_first": typical(groups, "roofline_time_us"),
-        "Roofline Bound": first_known(groups, "bound"),
+        "Roofline Bound": first_known(groups, field(costed.rooflines, "bound")),
         **stats(groups, "Pct Roofline"),
     }
 
 
-def caveats(groups: CallGroups) -> dict[str, Any]:
-    flagged = groups.stat(FLAG.name, "max") > 0
-    return {BASIS.name: first_known(groups, BASIS.name), FLAG.name: flagged}
+def caveats(groups: CallGroups, costed: Costing) -> dict[str, Any]:
+    return {
+        BASIS.name: first_known(groups, field(costed.rooflines, "basis")),
+        FLAG.name: np.bincount(groups.group, groups.calls.frame[FLAG.name]) > 0,
+    }
 
 
 ROOFLINE_COLUMNS = (

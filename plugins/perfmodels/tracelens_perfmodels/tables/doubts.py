@@ -1,69 +1,88 @@
 """Counts what the models could not read, what they assumed, and results too good to be true."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
+
 import attrs
 import numpy as np
 import pandas as pd
 
 from tracelens_core import Arch, Cost, Diagnostics
-from tracelens_core.arrays import gather, objects
+from tracelens_core.arrays import Floats, Mask
 from tracelens_core.text import listing
 from tracelens_perfmodels.formulas.common import ASSUMED, UNREADABLE
 from tracelens_perfmodels.roofline import MEMORY_BOUND, SUSPECT_PCT, is_matrix, roofline
+from tracelens_perfmodels.tables.asking import Answers
 
 # A doubt about less of the GPU's time than this is noted, but is no warning.
 _WARN_PCT = 5
 
 
 def count(
-    diagnostics: Diagnostics, calls: pd.DataFrame, costs: list[Cost | None], arch: Arch | None
+    diagnostics: Diagnostics, calls: pd.DataFrame, answers: Answers, arch: Arch | None
 ) -> None:
-    total = calls["time_us"].sum()
+    """`calls` is the frame of `Costing.calls`."""
+    answer, time = calls["answer"].to_numpy(), calls["time_us"].to_numpy()
+    costs = [*answers.costs, None]
 
-    def note(code: str, some: pd.DataFrame, what: str, *, remedy: str = "") -> None:
+    def note(code: str, some: Mask, what: str, *, remedy: str = "") -> None:
         """With a remedy, a doubt about much of the time is a warning."""
-        if some.empty:
+        if not (number := int(some.sum())):
             return
-        share = float(100 * some["time_us"].sum() / total) if total else 0.0
-        names = some.groupby("name")["time_us"].sum().sort_values(ascending=False).index
-        message = f"{what}, in {share:.1f}% of the ops' GPU time: {listing(list(names))}."
+        share = float(100 * time[some].sum() / (time.sum() or 1))
+        by_answer, by_name = np.bincount(answer[some], time[some]), Counter[str]()
+        for one in np.unique(answer[some]):
+            by_name[answers.calls[one].name] += by_answer[one]
+        names = listing([name for name, _ in by_name.most_common()])
+        message = f"{what}, in {share:.1f}% of the ops' GPU time: {names}."
         if remedy and share >= _WARN_PCT:
-            diagnostics.warn(code, message, len(some), time_pct=share, remedy=remedy)
+            diagnostics.warn(code, message, number, time_pct=share, remedy=remedy)
         else:
-            diagnostics.info(code, message, len(some), time_pct=share)
+            diagnostics.info(code, message, number, time_pct=share)
 
-    def per_call(values: list[object]) -> "pd.Series[str]":
-        return pd.Series(gather(objects(values), calls["answer"].to_numpy(), None), dtype=object)
+    def by_text(text_of: Callable[[Cost], str | None]) -> Iterator[tuple[str, Mask]]:
+        texts = [text_of(cost) if cost else None for cost in costs]
+        for text in sorted(set(filter(None, texts))):
+            yield text, np.array([own == text for own in texts])[answer]
 
-    def unreadable(cost: Cost | None) -> object:
-        if cost is None or cost.bytes is not None:
-            return None
-        return cost.params.get(UNREADABLE, "its bytes are not known")
+    def per_call(figure_of: Callable[[Cost], float | None]) -> Floats:
+        return np.array([figure_of(cost) if cost else None for cost in costs], float)[answer]
 
     # A trace without shapes is told so once, by the core.
-    reasons = per_call([unreadable(cost) for cost in costs]).where(calls["signature"] >= 0)
-    for reason, some in calls.groupby(reasons):
-        note("unreadable_arguments", some, f"An op has no roofline, since {reason}")
-    assumptions = per_call([cost and cost.params.get(ASSUMED) for cost in costs])
-    for assumption, some in calls.groupby(assumptions):
+    has_shapes = calls["signature"].to_numpy() >= 0
+    for reason, some in by_text(_why_unreadable):
+        note("unreadable_arguments", some & has_shapes, f"An op has no roofline, since {reason}")
+    for assumption, some in by_text(lambda cost: cost.params.get(ASSUMED)):
         note("model_assumption", some, f"The model assumes that {assumption}")
     if arch is None:
         return
-    lacking = calls[(calls["bytes"] > 0) & calls["bound"].isna()]
-    matrix = per_call([cost and is_matrix(cost) for cost in costs]).astype(bool)
-    for spec, some in lacking[matrix[lacking.index]].groupby("spec"):
-        remedy = "Give --arch a file that has it."
-        note("no_peak", some, f"{arch.name} has no {spec} peak or no bandwidth", remedy=remedy)
 
-    fast = calls[calls["above_roofline"]]
-    cached = (fast["bound"] == MEMORY_BOUND) & (fast["bytes"] <= (arch.cache_mb or np.nan) * 2**20)
+    lacking = (calls["bytes"].to_numpy() > 0) & np.isnan(calls["roofline_time_us"].to_numpy())
+    for spec, some in by_text(lambda cost: cost.compute_spec if is_matrix(cost) else None):
+        what = f"{arch.name} has no {spec} peak or no bandwidth"
+        note("no_peak", some & lacking, what, remedy="Give --arch a file that has it.")
+
+    fast = calls["above_roofline"].to_numpy()
+    if not fast.any():
+        return
     what = f"Ops ran at over {SUSPECT_PCT}% of their roofline"
-    note("above_roofline_in_cache", fast[cached], f"{what}, on data that fits the cache")
-    fast = fast[~cached]
+    cached = per_call(lambda cost: _fits_cache(cost, arch)) > 0
+    note("above_roofline_in_cache", fast & cached, f"{what}, on data that fits the cache")
+    fast = fast & ~cached
     # An achievable peak is only someone's best measurement, which another kernel may beat.
     datasheet = attrs.evolve(arch, achievable_tflops={}, achievable_bw_gbps=None)
-    limits = [roofline(cost, datasheet) if cost else None for cost in costs]
-    least_us = per_call([limit.time_us if limit else None for limit in limits]).astype(float)
-    possible = fast["time_us"] >= least_us[fast.index]
-    note("above_achievable_peak", fast[possible], f"{what}, but within the datasheet's limit")
+    possible = time >= per_call(lambda c: limit[0] if (limit := roofline(c, datasheet)) else None)
+    note("above_achievable_peak", fast & possible, f"{what}, but within the datasheet's limit")
     remedy = "Either the spec's peaks are too low (check --arch), or the models overstate the work."
-    note("above_roofline", fast[~possible], what, remedy=remedy)
+    note("above_roofline", fast & ~possible, what, remedy=remedy)
+
+
+def _why_unreadable(cost: Cost) -> str | None:
+    return cost.params.get(UNREADABLE, "its bytes are not known") if cost.bytes is None else None
+
+
+def _fits_cache(cost: Cost, arch: Arch) -> bool:
+    limit = roofline(cost, arch)
+    if not (limit and limit.bound == MEMORY_BOUND and cost.bytes and arch.cache_mb):
+        return False
+    return cost.bytes <= arch.cache_mb * 2**20

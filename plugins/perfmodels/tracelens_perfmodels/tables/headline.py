@@ -1,12 +1,11 @@
 """Coverage, MFU and what binds the compute time: in `summary`, and in a line on the screen."""
 
-from collections.abc import Iterator
-
 import numpy as np
+import pandas as pd
 
 from tracelens_core import Headline, Metric, Report, Section
 from tracelens_perfmodels.roofline import COMPUTE_BOUND, MEMORY_BOUND, is_matrix, peak_name
-from tracelens_perfmodels.tables.costing import Costing, costing
+from tracelens_perfmodels.tables.costing import Costing, costing, field
 
 # With less of the compute time modelled, the rest may hold enough products to change the MFU.
 _GOOD_COVERAGE_PCT = 95
@@ -18,7 +17,7 @@ def _mfu(report: Report, costed: Costing) -> tuple[float | None, bool]:
     """The MFU, and whether every matrix op's FLOPs and peak are in it."""
     if costed.arch is None:
         return None, False
-    peaks, answers = costed.arch.datasheet_tflops, costed.calls.frame["answer"].to_numpy()
+    peaks, answers = costed.arch.datasheet_tflops, costed.answers
     ideal_us, whole = 0.0, True
     for answer, count in zip(*np.unique(answers[answers >= 0], return_counts=True), strict=True):
         if (cost := costed.costs[answer]) and cost.flops and is_matrix(cost):
@@ -27,31 +26,44 @@ def _mfu(report: Report, costed: Costing) -> tuple[float | None, bool]:
             else:
                 whole = False
     start, end = report.trace.window
-    available_us = (end - start) / 1e3 * report.work.events["device"].nunique()
+    available_us = (end - start) / 1e3 * len(report.work.timelines)
     return float(100 * ideal_us / available_us) if ideal_us and available_us else None, whole
 
 
-def metrics(report: Report) -> Iterator[Metric]:
+def metrics(report: Report) -> list[Metric]:
+    return report.cached(_metrics)
+
+
+def _metrics(report: Report) -> list[Metric]:
     costed = report.cached(costing)
-    calls = costed.calls.frame
-    time, limited = calls["compute_us"], calls[calls["bound"].notna()]
-    total, limited_us = time.sum(), limited["time_us"].sum()
+    calls, answers = costed.calls.frame, costed.answers
+    time, gpu_us = calls["compute_us"].to_numpy(), calls["time_us"].to_numpy()
+    least_us = calls["roofline_time_us"].to_numpy()
+    limited = ~np.isnan(least_us)
+    total, limited_us = time.sum(), gpu_us[limited].sum()
 
     def share(part: float) -> float | None:
         return float(100 * part / total) if total else None
 
-    modelled = share(time[calls["modelled"]].sum())
+    def bound_share(bound: str) -> float | None:
+        is_so_bound = field(costed.rooflines, "bound") == bound
+        return share(time[is_so_bound[answers]].sum()) if limited_us else None
+
+    modelled = share(time[calls["modelled"].to_numpy()].sum())
     mfu, whole = _mfu(report, costed)
     low = not whole or (modelled or 0) < _GOOD_COVERAGE_PCT
-    yield Metric("modelled_pct", modelled, "%")
-    yield Metric("mfu_pct", mfu, "%")
-    yield Metric("mfu_is_lower_bound", None if mfu is None else low)
-    for name, bound in (("compute_bound_pct", COMPUTE_BOUND), ("memory_bound_pct", MEMORY_BOUND)):
-        yield Metric(name, share(time[calls["bound"] == bound].sum()) if limited_us else None, "%")
     # An op that beat its roofline makes up for no other.
-    ideal_us = np.minimum(limited["roofline_time_us"], limited["time_us"]).sum()
-    yield Metric("roofline_pct", float(100 * ideal_us / limited_us) if limited_us else None, "%")
-    yield Metric("peak_basis", " and ".join(sorted(limited["peak_basis"].unique())) or None)
+    ideal_us = np.minimum(least_us, gpu_us)[limited].sum()
+    bases = set(field(costed.rooflines, "basis")[pd.unique(answers[limited])])
+    return [
+        Metric("modelled_pct", modelled, "%"),
+        Metric("mfu_pct", mfu, "%"),
+        Metric("mfu_is_lower_bound", None if mfu is None else low),
+        Metric("compute_bound_pct", bound_share(COMPUTE_BOUND), "%"),
+        Metric("memory_bound_pct", bound_share(MEMORY_BOUND), "%"),
+        Metric("roofline_pct", float(100 * ideal_us / limited_us) if limited_us else None, "%"),
+        Metric("peak_basis", " and ".join(sorted(bases)) or None),
+    ]
 
 
 def paragraph(report: Report) -> str:

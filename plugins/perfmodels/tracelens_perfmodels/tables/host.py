@@ -14,12 +14,12 @@ def host_op_costs(report: Report) -> pd.DataFrame:
         raise NotApplicable("the trace has GPU events, so host time does not measure an op")
     if not (trace.signature >= 0).any():
         raise trace.lacks("shapes")
-    answers = ask(report, trace.signature >= 0)
-    rows = np.unique(outermost(report, answers.modelled, np.flatnonzero(answers.modelled)))
+    answers = ask(report)
+    rows = np.unique(outermost(report, answers.modelled, answers.modelled))
     if not len(rows):
         raise NotApplicable("no op of that kind was modelled")
     calls = pd.DataFrame({"row": rows, "time": trace.duration[rows] / 1e3})
-    groups = calls.groupby(answers.of_row[rows])
+    groups = calls.groupby(answers.of(rows))
     first, time = groups["row"].first(), groups["time"].sum().to_numpy()
     costs = [cost for answer in first.index if (cost := answers.costs[answer])]
     table = pd.DataFrame(

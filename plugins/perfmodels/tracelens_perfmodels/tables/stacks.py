@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tracelens_core import CallGroups, Column, Kind, Report
-from tracelens_core.arrays import Ints, objects
+from tracelens_core.arrays import objects
 
 COLUMNS = (
     Column("entry_point", "", "The nearest frame outside the framework; else the nearest at all."),
@@ -23,18 +23,13 @@ def columns(report: Report, groups: CallGroups) -> dict[str, Any]:
     trace = report.trace
     if not (trace.kind == Kind.FRAME).any():
         return {}
-    first, events = groups.first, groups.calls.events
+    first = groups.first
     rows = first["row"].to_numpy()
     forward = np.full(len(rows), -1)
-    if "forward_uid" in first:
-        uid = first["forward_uid"].to_numpy()
+    if "forward_uid" in first and ((uid := first["forward_uid"].to_numpy()) >= 0).any():
         forward = np.where(uid >= 0, trace.rows_of(uid), -1)
-    # Of each first call, one event for each kernel name.
-    events = events[events["call"].isin(np.unique(groups.group, return_index=True)[1])]
-    events = events.sort_values("duration", kind="stable").drop_duplicates(["call", "name"])
-    leaves = events.groupby(groups.group[events["call"].to_numpy()]).groups
+    leaves, paths = _leaves(groups), _Paths(report)
 
-    paths = _Paths(report)
     own_frames = list(first["frame"]) if "frame" in first else [None] * len(rows)
     entry_points, stacks = [], []
     for number, (row, frame) in enumerate(zip(rows, own_frames, strict=True)):
@@ -47,21 +42,42 @@ def columns(report: Report, groups: CallGroups) -> dict[str, Any]:
     return {"entry_point": objects(entry_points), "call_stack_full": objects(stacks)}
 
 
+def _leaves(groups: CallGroups) -> list[list[int]]:
+    """Of each group's first call, the shortest event of each name, shortest first."""
+    events = groups.calls.events
+    call, name, duration = (events[key].to_numpy() for key in ("call", "name", "duration"))
+    own = np.flatnonzero(np.isin(call, np.unique(groups.group, return_index=True)[1]))
+    own = own[np.argsort(duration[own], kind="stable")]
+    pairs = call[own].astype(np.int64) * (int(name.max()) + 1) + name[own]
+    own = own[np.sort(np.unique(pairs, return_index=True)[1])]
+    leaves: list[list[int]] = [[] for _ in range(len(groups.first))]
+    for group, row in zip(groups.group[call[own]], events.index.to_numpy()[own], strict=True):
+        leaves[group].append(row)
+    return leaves
+
+
 class _Paths:
+    """Paths share most of their rows, so each row is looked at once."""
+
     def __init__(self, report: Report) -> None:
-        self._trace = trace = report.trace
-        self._parent: Ints = report.tree.parent
-        self._texts = [found[1] if (found := _INSTANCE.fullmatch(n)) else n for n in trace.names]
-        telling = (trace.kind == Kind.FRAME) & trace.named(_TELLING_FRAME.search)
-        self._shown = telling | (trace.kind == Kind.OP) | trace.on_device
+        self._trace, self._parent = report.trace, report.tree.parent
+        self._seen: dict[int, tuple[str | None, int]] = {}
 
     def to(self, row: int) -> list[str]:
         path = []
         while row >= 0:
-            if self._shown[row]:
-                path.append(self._texts[self._trace.name[row]])
-            row = self._parent[row]
+            if row not in self._seen:
+                self._seen[row] = self._text(row), int(self._parent[row])
+            text, row = self._seen[row]
+            if text is not None:
+                path.append(text)
         return path[::-1]
+
+    def _text(self, row: int) -> str | None:
+        kind, name = int(self._trace.kind[row]), self._trace.names[self._trace.name[row]]
+        if kind == Kind.RUNTIME or (kind == Kind.FRAME and not _TELLING_FRAME.search(name)):
+            return None
+        return str(found[1] if (found := _INSTANCE.fullmatch(name)) else name)
 
 
 def _branching(paths: list[list[str]]) -> list[Any]:

@@ -1,12 +1,13 @@
 """Every op's GPU time beside its cost: grouped in `unified_perf_summary`, singly in `op_costs`."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, Report, Table
-from tracelens_core.arrays import gather, objects
+from tracelens_core.arrays import objects
 from tracelens_core.op_columns import (
     CALL_KEY,
     CALL_KEY_COLUMNS,
@@ -17,8 +18,9 @@ from tracelens_core.op_columns import (
     ranked,
 )
 from tracelens_perfmodels.tables import columns, stacks
+from tracelens_perfmodels.tables.asking import is_modelled
 from tracelens_perfmodels.tables.columns import KERNEL_TIME, declared, stats
-from tracelens_perfmodels.tables.costing import costing, overlapped
+from tracelens_perfmodels.tables.costing import costing, field, overlapped
 
 _ORDER_STATS = ("median", "min", "max")
 
@@ -30,22 +32,24 @@ def unified_perf_summary(report: Report, overlap: bool = False) -> pd.DataFrame:
         groups = report.cached(overlapped).group_by([*keys, "overlapping_kernel_names"])
     else:
         groups = costed.calls.group_by(keys)
-    modelled = groups.stat("modelled", "max") > 0
+    frame, first = groups.calls.frame, groups.first
+    modelled = np.bincount(groups.group, frame["modelled"]) > 0
     # Of the first call that has a cost, if any has.
-    answers = groups.calls.frame["answer"]
-    answer = answers.where(groups.calls.frame["modelled"]).groupby(groups.group).first()
-    answer = answer.fillna(groups.first["answer"])
     params = objects(dict(cost.params) if cost else None for cost in costed.costs)
+    of_costs = np.where(list(map(is_modelled, costed.costs)), params, np.array(None))
+    params = np.where(modelled, columns.first_known(groups, of_costs), params[first["answer"]])
     full, brief = groups.kernel_details()
-    host = groups.calls.frame["host_us"].groupby(groups.group)
-    values = {
-        "ex_UID": groups.first["uid"],
+    mean_host = groups.stat("host_us", "mean")
+    values: dict[str, Any] = {
+        **{column.name: first[column.name].to_numpy(object) for column in CALL_KEY_COLUMNS},
+        **{key: first[key] for key in groups.by[len(CALL_KEY) :]},
+        "ex_UID": first["uid"],
         "operation_count": groups.count(),
-        "total_duration_us": host.sum(min_count=1),
-        "mean_duration_us": host.mean(),
-        "std_duration_us": host.std(),
+        "total_duration_us": np.where(np.isnan(mean_host), np.nan, groups.stat("host_us", "sum")),
+        "mean_duration_us": mean_host,
+        "std_duration_us": groups.stat("host_us", "std"),
         **columns.work(groups),
-        "Compute Spec": columns.first_known(groups, "spec"),
+        "Compute Spec": columns.first_known(groups, field(costed.costs, "compute_spec")),
         **stats(groups, "TB/s", ("mean", "std")),
         **stats(groups, "TFLOPS/s", ("mean", "std")),
         **stats(groups, KERNEL_TIME, ("mean", "std", "sum")),
@@ -55,21 +59,29 @@ def unified_perf_summary(report: Report, overlap: bool = False) -> pd.DataFrame:
     values |= {
         "kernel_details_summary": full,
         "trunc_kernel_details": brief,
-        "perf_params": gather(params, answer.to_numpy(np.int64), None),
+        "perf_params": params,
         "has_perf_model": modelled,
         **stacks.columns(report, groups),
     }
-    last = columns.limits(groups) | columns.caveats(groups) if costed.arch else {}
+    last = columns.limits(groups, costed) | columns.caveats(groups, costed) if costed.arch else {}
     if overlap:
         last |= groups.overlap_columns()
-    table = pd.concat([groups.keys(), pd.DataFrame(values | last)], axis=1)
-    table = ranked(table, f"{KERNEL_TIME}_sum", "ex_UID")
-    return table[[*table.columns.difference(list(last), sort=False), *last]]
+    table = ranked(pd.DataFrame(values | last), f"{KERNEL_TIME}_sum", "ex_UID")
+    return table[[*values, *(column.name for column in PERCENT_COLUMNS), *last]]
 
 
 def op_costs(report: Report) -> pd.DataFrame:
-    calls = report.cached(costing).calls.frame.rename(columns={"time_us": "kernel_time_us"})
-    return calls[[column.name for column in _OP_COSTS]]
+    costed = report.cached(costing)
+    frame = costed.calls.frame
+    texts = {
+        **{name: frame[name].to_numpy(object) for name in ("name", "op category")},
+        "bound": field(costed.rooflines, "bound")[costed.answers],
+        "peak_basis": field(costed.rooflines, "basis")[costed.answers],
+    }
+    # As objects, a call's texts are pointers and not copies.
+    own = {name: pd.Series(values, dtype=object) for name, values in texts.items()}
+    own["kernel_time_us"] = frame["time_us"]
+    return pd.DataFrame({c.name: (own if c.name in own else frame)[c.name] for c in _OP_COSTS})
 
 
 _UNIFIED = (
