@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from tracelens_core import Refiner, RunOptions, hookimpl
 from tracelens_inference.options import InferenceOptions
-from tracelens_inference.recorder import record_captures
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
     import click
 
     from tracelens_core import Headline, Pipeline, Section, Table
+    from tracelens_inference.recorder import record_captures
 
 __all__ = ["record_captures"]
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={"recorder": __all__})[0]
 
 
 @hookimpl
@@ -26,13 +29,15 @@ def tracelens_options() -> type:
 
 @hookimpl
 def tracelens_refiners(pipeline: Pipeline) -> Iterator[Refiner]:
-    from tracelens_inference import labels, merge, pseudo_ops, windows
+    from tracelens_inference import capture_folder, labels, pseudo_ops
 
     options = pipeline.options(InferenceOptions)
     if options.steady_state:
+        from tracelens_inference import windows
+
         # First, so that only the captures that the window needs are read.
         yield Refiner("steady_state", partial(windows.crop, options), order=30)
-    yield Refiner("graph_captures", partial(merge.merge_captures, pipeline), order=40)
+    yield Refiner("graph_captures", partial(capture_folder.refine, pipeline), order=40)
     if options.pseudo_ops:
         yield Refiner("serving_pseudo_ops", pseudo_ops.insert, order=45)
     yield Refiner("step_labels", labels.add_step_labels, order=60)

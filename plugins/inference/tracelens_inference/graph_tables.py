@@ -1,6 +1,7 @@
 """What graph replays run, by category and by repeating layer. None of this needs a capture."""
 
 from collections import defaultdict
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -9,13 +10,12 @@ import pandas as pd
 from tracelens_core import Column, NotApplicable, Report, Table, intervals
 from tracelens_core.arrays import Floats, Ints
 from tracelens_core.periods import Period, find_period
-from tracelens_inference.merge import PAIRINGS
-from tracelens_inference.replays import Replays
+from tracelens_inference.replays import PAIRINGS, Replays
 
 OUTSIDE = "(outside the layer)"
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class _Graph:
     """Replays that ran the same kernels. The matrices have a row per replay."""
 
@@ -24,7 +24,7 @@ class _Graph:
     time_us: Floats  # events that overlap share their time
     layer: Period
 
-    @property
+    @cached_property
     def total_us(self) -> float:
         return float(self.time_us.sum())
 
@@ -38,7 +38,10 @@ class _Graph:
 
 
 def replays_of(report: Report) -> Replays | None:
-    return Replays.of(report.trace, report.tree)
+    if not report.trace.graph_launches.any():
+        return None
+    launch = report.work.events["launch"]
+    return Replays.of(report.trace, report.tree, launch.index.to_numpy(), launch.to_numpy())
 
 
 def _graphs(report: Report) -> list[_Graph]:
@@ -49,7 +52,8 @@ def _graphs(report: Report) -> list[_Graph]:
     time_us = np.zeros(len(rows))
     for device in np.unique(trace.device[rows]):
         here = trace.device[rows] == device
-        time_us[here] = intervals.shares(trace.start[rows[here]], trace.end[rows[here]]) / 1e3
+        start = trace.start[rows[here]]
+        time_us[here] = intervals.shares(start, start + trace.duration[rows[here]]) / 1e3
     # Branches interleave differently in each replay, but keep their nodes and streams.
     replay = np.repeat(np.arange(len(replays)), np.diff(replays.bounds))
     order = np.lexsort((trace.stream[rows], replays.node, replay))
@@ -72,10 +76,10 @@ def _graphs(report: Report) -> list[_Graph]:
 
 def graph_replays(report: Report) -> pd.DataFrame:
     trace, rows = report.trace, []
-    none = pd.DataFrame(columns=["uid", "capture", "pairing"])
-    pairings = trace.side.get(PAIRINGS, none).set_index("uid")
+    pairings = trace.side.get(PAIRINGS, pd.DataFrame(columns=["uid", "capture", "pairing"]))
+    uid, captures, methods = (pairings[name].to_numpy() for name in ("uid", "capture", "pairing"))
     for number, graph in enumerate(report.cached(_graphs)):
-        merged = pairings.reindex(trace.uid[graph.launches]).dropna()
+        merged = np.flatnonzero(np.isin(uid, trace.uid[graph.launches]))
         rows.append(
             {
                 "graph": number,
@@ -88,27 +92,28 @@ def graph_replays(report: Report) -> pd.DataFrame:
                 "layer_mean_us": graph.layer_us.sum(axis=1).mean(),
                 "layer_pct": graph.share(graph.layer_us.sum()),
                 "merged_replays": len(merged),
-                "captures": sorted(merged["capture"].unique()),
-                "pairings": sorted(merged["pairing"].unique()),
+                "captures": sorted(set(captures[merged])),
+                "pairings": sorted(set(methods[merged])),
             }
         )
     return pd.DataFrame(rows)
 
 
-def _categories(report: Report, rows: Ints) -> list[str]:
-    return list(report.work.events["category"].reindex(rows))
+def _categories(report: Report, rows: Ints) -> "pd.Series[str]":
+    events = report.work.events
+    return events["category"].iloc[np.searchsorted(events.index.to_numpy(), rows)]
 
 
 def graph_categories(report: Report) -> pd.DataFrame:
-    tables = []
+    rows: list[tuple[object, ...]] = []
     for number, graph in enumerate(report.cached(_graphs)):
-        events = pd.DataFrame({"category": _categories(report, graph.events.ravel())})
-        groups = events.assign(time=graph.time_us.ravel()).groupby("category", as_index=False)
-        table = groups.agg(gpu_events=("time", "size"), gpu_us=("time", "sum"))
-        table.insert(0, "graph", number)
-        table["graph_pct"] = graph.share(table["gpu_us"].to_numpy())
-        tables.append(table.sort_values("gpu_us", ascending=False, kind="stable"))
-    return pd.concat(tables, ignore_index=True)
+        which, categories = pd.factorize(_categories(report, graph.events.ravel()), sort=True)
+        counts, times = np.bincount(which), np.bincount(which, graph.time_us.ravel())
+        rows += [
+            (number, categories[n], counts[n], times[n], graph.share(times[n]))
+            for n in np.argsort(-times, kind="stable")
+        ]
+    return pd.DataFrame(rows, columns=[column.name for column in _CATEGORY_COLUMNS])
 
 
 def graph_layers(report: Report) -> pd.DataFrame:
@@ -134,6 +139,8 @@ _GRAPH = Column("graph", "", "Numbers the distinct kernel sequences, the most ti
 _TIME = Column("gpu_us", "µs", "GPU time over all replays; events that overlap share it.")
 _SHARE = Column("graph_pct", "%", "Its share of the graph's time.")
 _CATEGORY = Column("category", "", "The op's category if a capture gave one, else the kernel's.")
+_EVENTS = Column("gpu_events", "", "Events over all replays.")
+_CATEGORY_COLUMNS = (_GRAPH, _CATEGORY, _EVENTS, _TIME, _SHARE)
 _LAYER_COLUMNS = (
     _GRAPH,
     Column("position", "", "The kernel's place in the layer, from 0."),
@@ -166,7 +173,7 @@ TABLES = (
     Table(
         "graph_categories",
         "Each replayed graph's GPU time by category.",
-        (_GRAPH, _CATEGORY, Column("gpu_events", "", "Events over all replays."), _TIME, _SHARE),
+        _CATEGORY_COLUMNS,
         graph_categories,
     ),
     Table(

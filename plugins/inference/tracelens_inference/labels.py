@@ -10,13 +10,14 @@ import pandas as pd
 from tracelens_core import Kind, Trace, Tree
 from tracelens_core.arrays import Interner, gather
 from tracelens_inference import grammar
-from tracelens_inference.steps import annotated_steps
+from tracelens_inference.steps import annotated_steps, device_events
 
 
 def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     if not (steps := annotated_steps(trace)):
         return trace, tree
-    unread = [name for name in steps.names if not grammar.read_step(name)]
+    unknown = {name for name in set(steps.names) if not grammar.read_step(name)}
+    unread = [name for name in steps.names if name in unknown]
     if unread:
         trace.diagnostics.warn(
             "unknown_step_annotations",
@@ -24,19 +25,25 @@ def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
             "phase and size are blank.",
             len(unread),
         )
-    step = steps.of_events(trace, tree)[0]
-    phase = np.array([grammar.PHASES.index(batch.phase) for batch in steps.batches], np.int8)
+    events, launch = device_events(trace, tree)
+    step = steps.of_events(trace, events, launch)
+    # Each list of the steps' values ends in one for the step -1.
+    phase = np.array([*(grammar.PHASES.index(batch.phase) for batch in steps.batches), -1], np.int8)
     phases = pd.Index(grammar.PHASES, dtype=object)
-    labels: dict[str, Any] = {"phase": pd.Categorical.from_codes(gather(phase, step), phases)}
+    labels: dict[str, Any] = {
+        "phase": pd.Categorical.from_codes(phase[step], phases, validate=False)
+    }
     if any(batch.sums for batch in steps.batches):
         # What follows the annotation, such as a draft model, has other lengths.
-        step[~trace.on_device & (trace.start >= gather(steps.end, step))] = -1
-        events = np.flatnonzero(trace.on_device)
-        step[events] = gather(step, tree.launches(trace, events))
+        step[trace.start >= np.append(steps.end, 0)[step]] = -1
+        step[events] = gather(step, launch)
+        # Rows come in long runs of one step, and repeating is quicker than looking each up.
+        opens = np.flatnonzero(np.append(True, step[1:] != step[:-1]))
+        lengths = np.diff(opens, append=len(step))
         for name in grammar.SUMS:
-            values = np.array([batch.sums.get(name, -1) for batch in steps.batches])
+            values = np.array([*(batch.sums.get(name, -1) for batch in steps.batches), -1])
             narrowest = np.min_scalar_type(-max(int(values.max()), 0) - 1)
-            labels[name] = gather(values.astype(narrowest), step)
+            labels[name] = np.repeat(values.astype(narrowest)[step[opens]], lengths)
     return trace.labelled(**labels), tree
 
 
@@ -49,9 +56,9 @@ def add_grouping_labels(wanted: Sequence[str], trace: Trace, tree: Tree) -> tupl
         names = pd.Index(list(classes), dtype=object)
         labels["parent_module"] = pd.Categorical.from_codes(codes, names)
     if "num_kernels" in wanted:
-        events = np.flatnonzero(trace.on_device)
+        events, launch = device_events(trace, tree)
         op = tree.nearest(trace.kind == Kind.OP)[events]
-        owner = np.where(op >= 0, op, tree.launches(trace, events))
+        owner = np.where(op >= 0, op, launch)
         count = np.bincount(np.where(owner >= 0, owner, events), minlength=len(trace))
         # An op that only calls others, as aten::layer_norm does, heads a row of a roofline table.
         before = np.append(0, np.cumsum(trace.on_device))

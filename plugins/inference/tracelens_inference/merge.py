@@ -9,21 +9,24 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from tracelens_core import InputError, Pipeline, RunOptions, Source, Trace, Tree, arrange, extend
+from tracelens_core import (
+    InputError,
+    Kind,
+    Pipeline,
+    RunOptions,
+    Source,
+    Trace,
+    Tree,
+    arrange,
+    extend,
+)
 from tracelens_core.arrays import Ints
 from tracelens_inference import grammar
 from tracelens_inference.captures import Capture
 from tracelens_inference.catalogue import Catalogue
-from tracelens_inference.options import InferenceOptions
-from tracelens_inference.pairing import UNCHECKED, Refused, pair
-from tracelens_inference.replays import Replays
-from tracelens_inference.steps import annotated_steps
-
-PAIRINGS = "graph_pairings"  # the side table: `uid` of a launch, `capture`, `pairing`
-_HOW_TO_CAPTURE = (
-    "graph_layers shows their kernels. For ops, record the graphs' captures into "
-    f"{grammar.CAPTURE_FOLDER}/ (see tracelens-inference's README), or turn graphs off."
-)
+from tracelens_inference.pairing import COPY, FILL, UNCHECKED, Refused, Replayed, pair
+from tracelens_inference.replays import PAIRINGS, Replays
+from tracelens_inference.steps import annotated_steps, device_events
 
 
 class _Graft(NamedTuple):
@@ -36,15 +39,10 @@ class _Graft(NamedTuple):
     event_parent: Ints  # a position in rows
 
 
-def merge_captures(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
-    folder = _capture_folder(pipeline, trace)
-    if not (replays := Replays.of(trace, tree)):
-        return trace, tree
-    if trace.format == "pytorch":
-        trace = attrs.evolve(
-            trace, capture_hints={**trace.capture_hints, "graphs": _HOW_TO_CAPTURE}
-        )
-    if not folder:
+def merge_captures(
+    pipeline: Pipeline, folder: Path, trace: Trace, tree: Tree
+) -> tuple[Trace, Tree]:
+    if not (replays := Replays.of(trace, tree, *device_events(trace, tree))):
         return trace, tree
     merger = _Merger(pipeline, replays)
     parent = tree.parent.copy()
@@ -60,17 +58,6 @@ def merge_captures(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace,
     return arrange(attrs.evolve(trace, side={**trace.side, PAIRINGS: pairings}), parent)
 
 
-def _capture_folder(pipeline: Pipeline, trace: Trace) -> Path | None:
-    options = pipeline.options(InferenceOptions)
-    if given := options.capture_folder:
-        if not Path(given).is_dir():
-            raise InputError(f"{given}: no such folder. Check --capture-folder.")
-        return Path(given)
-    names = (grammar.CAPTURE_FOLDER, grammar.SGLANG_CAPTURE_FOLDER)
-    beside = [trace.path.parent / name for name in names if trace.path and options.find_captures]
-    return next(filter(Path.is_dir, beside), None)
-
-
 def _grafted(
     trace: Trace, parent: Ints, capture: Capture, grafts: Sequence[_Graft]
 ) -> tuple[Trace, Ints]:
@@ -84,6 +71,20 @@ def _grafted(
     zero = np.zeros(len(added), np.int64)
     added = attrs.evolve(added, start=start, duration=zero, correlation=zero, thread=zero - 1)
     return extend(trace, added), np.concatenate(parents)
+
+
+def _describe(replays: Replays, replay: int) -> list[Replayed]:
+    trace, rows = replays.trace, replays.rows(replay)
+    work = trace.names[trace.name[rows]]
+    work[trace.kind[rows] == Kind.MEMCPY], work[trace.kind[rows] == Kind.MEMSET] = COPY, FILL
+    return list(map(Replayed, work, trace.stream[rows].tolist(), replays.nodes(replay).tolist()))
+
+
+def _fingerprint(replays: Replays, replay: int) -> bytes:
+    """Equal for replays that are described alike."""
+    trace, rows = replays.trace, replays.rows(replay)
+    columns = (trace.name[rows], trace.stream[rows], replays.nodes(replay))
+    return b"".join(column.tobytes() for column in columns)
 
 
 class _Merger:
@@ -143,12 +144,12 @@ class _Merger:
                 continue
             for place, replay in enumerate(group):
                 if len(replays.rows(replay)):
-                    alike[place % pieces, replays.fingerprint(replay)].append(replay)
+                    alike[place % pieces, _fingerprint(replays, replay)].append(replay)
 
         for (piece, _), members in alike.items():
             segment = capture.segments[piece]
             try:
-                pairing = pair(segment.dispatches, list(replays.describe(members[0])))
+                pairing = pair(segment.dispatches, _describe(replays, members[0]))
             except Refused as reason:
                 self._refused[str(reason)] += members
                 continue

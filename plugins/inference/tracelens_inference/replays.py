@@ -1,6 +1,5 @@
 """A trace's graph launches, each with its device events."""
 
-from collections.abc import Iterator
 from typing import Self
 
 import attrs
@@ -9,7 +8,8 @@ import numpy as np
 from tracelens_core import Kind, Trace, Tree
 from tracelens_core.arrays import Ints, gather, lookup
 from tracelens_inference import grammar
-from tracelens_inference.pairing import COPY, FILL, Replayed
+
+PAIRINGS = "graph_pairings"  # the side table: `uid` of a launch, `capture`, `pairing`
 
 
 @attrs.frozen(eq=False)
@@ -26,15 +26,13 @@ class Replays:
     node: Ints  # of each event, or -1
 
     @classmethod
-    def of(cls, trace: Trace, tree: Tree) -> Self | None:
+    def of(cls, trace: Trace, tree: Tree, events: Ints, launches: Ints) -> Self | None:
+        """`events` are all the device events, and `launches` has each one's launch."""
         is_launch = trace.graph_launches
         launch = np.flatnonzero(is_launch)
-        if not len(launch):
-            return None
         launch = launch[~gather(is_launch, tree.parent[launch], False)]  # the driver's, within
         launch = launch[np.argsort(trace.start[launch], kind="stable")]
-        events = np.flatnonzero(trace.on_device)
-        replay = lookup(launch, tree.launches(trace, events))
+        replay = lookup(launch, launches)
         events, replay = events[replay >= 0], replay[replay >= 0]
         if not len(events):
             return None
@@ -55,18 +53,6 @@ class Replays:
     def nodes(self, replay: int) -> Ints:
         return self.node[self.bounds[replay] : self.bounds[replay + 1]]
 
-    def fingerprint(self, replay: int) -> bytes:
-        """Equal for replays that `describe` alike."""
-        rows = self.rows(replay)
-        columns = (self.trace.name[rows], self.trace.stream[rows], self.nodes(replay))
-        return b"".join(column.tobytes() for column in columns)
-
-    def describe(self, replay: int) -> Iterator[Replayed]:
-        trace, special = self.trace, {Kind.MEMCPY: COPY, Kind.MEMSET: FILL}
-        for row, node in zip(self.rows(replay), self.nodes(replay).tolist(), strict=True):
-            work = special.get(trace.kind[row]) or trace.names[trace.name[row]]
-            yield Replayed(work, int(trace.stream[row]), node)
-
     def recorded_graphs(self) -> list[str | None]:
         """The id that the recorder gave to each replay's graph."""
         trace = self.trace
@@ -79,7 +65,8 @@ class Replays:
             own = own[np.argsort(trace.start[own], kind="stable")]
             time = trace.start[self.launch]
             span = gather(own, np.searchsorted(trace.start[own], time, side="right") - 1)
-            holds = (trace.thread[self.launch] == thread) & (time < gather(trace.end, span))
+            end = gather(trace.start, span) + gather(trace.duration, span)
+            holds = (trace.thread[self.launch] == thread) & (time < end)
             found[holds] = span[holds]
         names = gather(trace.names, gather(trace.name, found), "")
         return [grammar.replayed_graph(name) for name in names]

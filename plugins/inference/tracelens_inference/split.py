@@ -25,7 +25,7 @@ from tracelens_inference import grammar, windows
 from tracelens_inference.grammar import Batch
 from tracelens_inference.options import InferenceOptions
 from tracelens_inference.pieces import Places, write_pieces
-from tracelens_inference.steps import Steps, any_steps
+from tracelens_inference.steps import Steps, any_steps, device_events
 
 _INDEX = "execution_details"
 _PHASE_FOLDERS = {windows.DECODE_ONLY: "decode_only", windows.WITH_PREFILL: "prefilldecodemix"}
@@ -74,7 +74,8 @@ def split_trace(
         if target.exists():
             raise source.refuse(f"{target} exists already", "Choose a new or empty folder.")
 
-    step, edges = steps.of_events(trace, tree)
+    launched = device_events(trace, tree)
+    step, edges = steps.of_events(trace, *launched), steps.edges(trace, *launched)
     again = Source(path, limits, progress and (lambda done: progress((1 + done) / 2)))
     counts = write_pieces(again, Places.of(trace, steps, step, edges), pieces)
     details = _details(trace, steps, step, pieces, counts)

@@ -30,7 +30,8 @@ def inference_steps(report: Report) -> pd.DataFrame:
     steps = annotated_steps(trace) or (any_steps(trace, tree) if replays else None)
     if not steps:
         raise NotApplicable("the trace has no steps of an inference server")
-    step, edges = steps.of_events(trace, tree)
+    launch = report.work.events["launch"]
+    edges = steps.edges(trace, launch.index.to_numpy(), launch.to_numpy())
     batches = steps.batches
     counts = {
         "requests": [batch.requests for batch in batches],
@@ -43,7 +44,7 @@ def inference_steps(report: Report) -> pd.DataFrame:
     table = pd.DataFrame({"step": range(len(steps)), "phase": [batch.phase for batch in batches]})
     table = table.assign(**{name: pd.array(values, "Int64") for name, values in counts.items()})
     table["start_us"], table["duration_us"] = edges[:-1] / 1e3, np.diff(edges) / 1e3
-    launched = step[replays.launch] if replays else step[:0]
+    launched = steps.at(trace.start[replays.launch] if replays else steps.start[:0])
     tail: dict[str, Any] = {
         "host_us": (steps.end - steps.start) / 1e3,
         "graph_launches": np.bincount(launched[launched >= 0], minlength=len(steps)),

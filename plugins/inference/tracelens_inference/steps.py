@@ -33,25 +33,37 @@ class Steps:
 
     def at(self, time: Ints) -> Ints:
         """The step that owns each host time, or -1."""
-        return np.where(time < self.stop, np.searchsorted(self.start, time, side="right") - 1, -1)
+        step = np.searchsorted(self.start, time, side="right").astype(np.int32)
+        step -= 1
+        step[time >= self.stop] = -1
+        return step
 
-    def of_events(self, trace: Trace, tree: Tree) -> tuple[Ints, Ints]:
-        """Each row's step or -1; and the edges of the steps on the GPU, which lags the host.
+    def edges(self, trace: Trace, events: Ints, launch: Ints) -> Ints:
+        """The edges of the steps on the GPU, which lags the host."""
+        events, launch = events[launch >= 0], launch[launch >= 0]
+        step = self.at(trace.start[launch])
+        owned, step = events[step >= 0], step[step >= 0]
+        last = (trace.start[owned] + trace.duration[owned]).max(initial=self.start[-1])
+        edges = np.full(len(self) + 1, last)
+        np.minimum.at(edges, step, trace.start[owned])
+        return np.minimum.accumulate(edges[::-1])[::-1]
+
+    def of_events(self, trace: Trace, events: Ints, launch: Ints) -> Ints:
+        """Each row's step, or -1. `events` and `launch` are as `device_events` gives them.
 
         A device event goes with its launch. One without goes by its time among the edges.
         """
         step = self.at(trace.start)
-        events = np.flatnonzero(trace.on_device)
-        launch = tree.launches(trace, events)
         step[events] = gather(step, launch)
-        owned = events[step[events] >= 0]
-        last = (trace.start[owned] + trace.duration[owned]).max(initial=self.start[-1])
-        edges = np.full(len(self) + 1, last)
-        np.minimum.at(edges, step[owned], trace.start[owned])
-        edges = np.minimum.accumulate(edges[::-1])[::-1]
-        unlinked = events[launch < 0]
-        step[unlinked] = between(edges, trace.start[unlinked])
-        return step, edges
+        if len(unlinked := events[launch < 0]):
+            step[unlinked] = between(self.edges(trace, events, launch), trace.start[unlinked])
+        return step
+
+
+def device_events(trace: Trace, tree: Tree) -> tuple[Ints, Ints]:
+    """Their rows, and each one's launch or -1."""
+    events = np.flatnonzero(trace.on_device)
+    return events, tree.launches(trace, events)
 
 
 def between(edges: Ints, time: Ints) -> Ints:

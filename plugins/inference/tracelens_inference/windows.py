@@ -11,7 +11,7 @@ from tracelens_core import Diagnostics, Kind, NotApplicable, Trace, Tree, prune
 from tracelens_core.arrays import Ints, Mask
 from tracelens_inference.grammar import Batch
 from tracelens_inference.options import InferenceOptions
-from tracelens_inference.steps import Steps, any_steps
+from tracelens_inference.steps import Steps, any_steps, device_events
 
 MIXED, DECODE_ONLY, WITH_PREFILL = "mixed", "decode_only", "prefilldecode"
 
@@ -113,7 +113,7 @@ def crop(options: InferenceOptions, trace: Trace, tree: Tree) -> tuple[Trace, Tr
         f"Only steps {window.start} to {window[-1]} of {len(steps)} were analysed.",
         remedy="--steady-steps sets how many.",
     )
-    step = steps.of_events(trace, tree)[0]
+    step = steps.of_events(trace, *device_events(trace, tree))
     trace, tree = prune(trace, tree, inside(window, *extents(trace, steps, step)))
     side = dict(trace.side)
     for name, table in trace.side.items():

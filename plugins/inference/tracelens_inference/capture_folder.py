@@ -1,0 +1,39 @@
+"""Whether a trace has graph replays and captures to merge. Most have not, and stop here."""
+
+from pathlib import Path
+
+import attrs
+
+from tracelens_core import InputError, Pipeline, Trace, Tree
+from tracelens_inference import grammar
+from tracelens_inference.options import InferenceOptions
+
+_HOW_TO_CAPTURE = (
+    "graph_layers shows their kernels. For ops, record the graphs' captures into "
+    f"{grammar.CAPTURE_FOLDER}/ (see tracelens-inference's README), or turn graphs off."
+)
+
+
+def refine(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
+    folder = _capture_folder(pipeline, trace)
+    if not trace.graph_launches.any():
+        return trace, tree
+    if trace.format == "pytorch":
+        hints = {**trace.capture_hints, "graphs": _HOW_TO_CAPTURE}
+        trace = attrs.evolve(trace, capture_hints=hints)
+    if not folder:
+        return trace, tree
+    from tracelens_inference.merge import merge_captures
+
+    return merge_captures(pipeline, folder, trace, tree)
+
+
+def _capture_folder(pipeline: Pipeline, trace: Trace) -> Path | None:
+    options = pipeline.options(InferenceOptions)
+    if given := options.capture_folder:
+        if not Path(given).is_dir():
+            raise InputError(f"{given}: no such folder. Check --capture-folder.")
+        return Path(given)
+    names = (grammar.CAPTURE_FOLDER, grammar.SGLANG_CAPTURE_FOLDER)
+    beside = [trace.path.parent / name for name in names if trace.path and options.find_captures]
+    return next(filter(Path.is_dir, beside), None)
