@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
     from tracelens_core import Arch, Pipeline
 
+__all__: list[str] = []
+
 
 @hookimpl
 def tracelens_archs(pipeline: Pipeline) -> Iterator[Arch]:

@@ -25,7 +25,8 @@ class SourcedArch(Arch):
 @cache
 def bundled() -> tuple[Spec, ...]:
     """In name order, so a model answers before its variants if a trace gives only a name."""
-    return tuple(map(read_spec, sorted(_FOLDER.glob("*.json"), key=lambda path: path.stem)))
+    paths = sorted(_FOLDER.glob("*.json"), key=lambda path: path.stem)
+    return tuple(msgspec.json.decode(path.read_bytes(), type=Spec) for path in paths)
 
 
 def archs(wanted: str | None) -> Iterator[Arch]:

@@ -55,7 +55,7 @@ def _show_list(known: list[Arch], as_json: bool) -> None:
     table = pd.DataFrame(
         {
             "name": arch.name,
-            "GB": _number(arch.memory_gb),
+            "GiB": _number(arch.memory_gb),
             "GB/s": pair(arch.datasheet_bw_gbps, arch.achievable_bw_gbps),
             **{precision: matrix(arch, precision) for precision in ("fp16", "bf16", "fp8")},
         }
@@ -71,7 +71,7 @@ def _show_figures(arch: Arch, as_json: bool) -> None:
 
     table = figures(arch)
     if as_json:
-        click.echo(json.dumps(list(records(table)), indent=2))
+        click.echo(json.dumps(records(table), indent=2))
         return
     sources = {text: n for n, text in enumerate(table["source"].dropna().unique(), 1)}
     table["source"] = [f"[{sources[s]}]" if s in sources else "" for s in table["source"]]

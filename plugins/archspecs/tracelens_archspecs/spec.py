@@ -50,12 +50,6 @@ class Match(_Strict, frozen=True):
     capability: tuple[int, int] | None = None
     unnamed: bool = False  # whether capability, compute units and memory tell it with no name
 
-    def __post_init__(self) -> None:
-        try:
-            re.compile(self.name)
-        except re.error as error:
-            raise ValueError(f"{self.name!r} is no regular expression: {error}") from error
-
 
 class Spec(_Strict, frozen=True, kw_only=True):
     schema_version: Literal[1]
@@ -72,8 +66,8 @@ class Spec(_Strict, frozen=True, kw_only=True):
         given = [f"{group.basis} {key}" for group in self.peaks for key in group.figures()]
         if not given:
             raise ValueError("it gives no peak")
-        if twice := [figure for figure in given if given.count(figure) > 1]:
-            raise ValueError(f"it gives the {twice[0]} twice")
+        if len(set(given)) < len(given):
+            raise ValueError(f"it gives the {max(given, key=given.count)} twice")
 
     def to_json(self) -> str:
         return json.dumps(msgspec.to_builtins(self), indent=2) + "\n"
@@ -108,7 +102,14 @@ def _own(document: dict[str, Any]) -> Spec:
     version = document.get("schema_version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(f"its schema_version is {version}. Upgrade tracelens-archspecs")
-    return msgspec.convert(document, Spec, strict=False)
+    spec = msgspec.convert(document, Spec, strict=False)
+    if spec.match:  # here, so that no run pays for compiling the patterns of all bundled specs
+        try:
+            re.compile(spec.match.name)
+        except re.error as error:
+            problem = f"in match, {spec.match.name!r} is no regular expression: {error}"
+            raise ValueError(problem) from error
+    return spec
 
 
 def _amd(document: dict[str, Any]) -> Spec:

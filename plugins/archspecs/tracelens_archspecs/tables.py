@@ -17,7 +17,7 @@ _COLUMNS = (
     Column("in_roofline", "", "Whether rooflines use this peak. MFU uses the datasheet's."),
     Column("source", "", "Where the figure comes from."),
 )
-_SIZES = {"memory_gb": "GB", "cache_mb": "MiB", "compute_units": ""}
+_SIZES = {"memory_gb": "GiB", "cache_mb": "MiB", "compute_units": ""}
 
 
 def figures(arch: Arch) -> pd.DataFrame:

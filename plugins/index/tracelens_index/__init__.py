@@ -6,6 +6,8 @@ import click
 
 from tracelens_core import hookimpl
 
+__all__: list[str] = []
+
 
 @hookimpl
 def tracelens_commands() -> Iterator[click.Command]:

@@ -97,5 +97,5 @@ def library_of(name: str, function: str, parent_op: str | None) -> str | None:
     return (
         _BY_FUNCTION.first(function)
         or next((library for mark, library in _BY_ARGUMENT.items() if mark in name), None)
-        or _BY_OP.first(parent_op or "")
+        or (_BY_OP.first(parent_op) if parent_op else None)
     )

@@ -5,7 +5,6 @@ FlashAttention's hold `cutlass`, and a convolution's hold `Gemm`.
 """
 
 import re
-from functools import cached_property
 
 _MAX_LENGTH = 250
 _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::|^std::enable_if.*?>::type ")
@@ -51,12 +50,8 @@ class Rules:
         self._rules = rules
         self._answers: dict[str, str | None] = {}  # a template's instances share one function
 
-    @cached_property
-    def _compiled(self) -> list[tuple[str, re.Pattern[str]]]:
-        return [(answer, re.compile(pattern)) for answer, pattern in self._rules]
-
     def first(self, text: str) -> str | None:
         if text not in self._answers:
-            found = (answer for answer, pattern in self._compiled if pattern.search(text))
+            found = (answer for answer, pattern in self._rules if re.search(pattern, text))
             self._answers[text] = next(found, None)
         return self._answers[text]

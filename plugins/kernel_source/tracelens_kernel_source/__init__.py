@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import lazy_loader
+
 from tracelens_core import Section, Table, hookimpl
 from tracelens_kernel_source.command import kernel_source
 from tracelens_kernel_source.options import SourceOptions
@@ -15,17 +17,9 @@ if TYPE_CHECKING:
 
     from tracelens_core import Pipeline
     from tracelens_kernel_source.resolver import Resolution, resolve
-else:
-
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from tracelens_kernel_source import resolver
-
-        return getattr(resolver, name)
-
 
 __all__ = ["Resolution", "resolve"]
+__getattr__ = lazy_loader.attach(__name__, submod_attrs={"resolver": __all__})[0]
 
 
 @hookimpl
@@ -40,7 +34,7 @@ def tracelens_commands() -> Iterator[click.Command]:
 
 @hookimpl
 def tracelens_analysers(pipeline: Pipeline) -> Iterator[Table]:
-    from tracelens_kernel_source.table import declaration
+    from tracelens_kernel_source.declaration import declaration
 
     yield declaration(pipeline.options(SourceOptions).source_root)
 
@@ -48,6 +42,7 @@ def tracelens_analysers(pipeline: Pipeline) -> Iterator[Table]:
 @hookimpl
 def tracelens_summary(pipeline: Pipeline) -> Iterator[Section]:
     if pipeline.options(SourceOptions).source_root:
-        from tracelens_kernel_source.table import NAME, section
+        from tracelens_kernel_source.declaration import NAME
+        from tracelens_kernel_source.views import section
 
         yield Section("Where the top kernels are defined", section, 55, scope="any", needs=(NAME,))

@@ -91,7 +91,7 @@ def kernel_source(
 def _with_roots(given: Pipeline, paths: Sequence[str]) -> Pipeline:
     """The workers that read ranks learn the roots from the pipeline's settings."""
     from tracelens_core import Pipeline, RunOptions
-    from tracelens_kernel_source.table import NAME
+    from tracelens_kernel_source.declaration import NAME
 
     settings: dict[str, Any] = given.settings | {"source_root": paths, "tables": [NAME]}
     chosen = given.options(RunOptions).plugins
@@ -119,7 +119,8 @@ def _mention(notes: Iterable[dict[str, Any]]) -> None:
 def _whole_trace(pipeline: Pipeline, trace: str, outputs: Sequence[str]) -> None:
     from tracelens_core import FixedReport, plan_outputs, print_warnings, show, write_outputs
     from tracelens_core.cells import records
-    from tracelens_kernel_source.table import NAME, brief, over_ranks
+    from tracelens_kernel_source.declaration import NAME
+    from tracelens_kernel_source.views import brief, over_ranks
 
     targets = plan_outputs(pipeline, outputs, [trace])
     with progress_bar("Reading") as progress:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
     import click
 
+__all__: list[str] = []
+
 
 @hookimpl
 def tracelens_commands() -> Iterator[click.Command]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Sequence
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,7 +56,7 @@ def replay(
     text = json.dumps(entries, indent=1, allow_nan=False)
     with staged(folder, folder=True) as scratch:
         (scratch / IR_FILE).write_text(text + "\n", encoding="utf-8")
-        (scratch / SCRIPT).write_bytes((resources.files(__package__) / SCRIPT).read_bytes())
+        (scratch / SCRIPT).write_bytes(Path(__file__).with_name(SCRIPT).read_bytes())
     if as_json:
         click.echo(text)
     else:
