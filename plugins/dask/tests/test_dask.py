@@ -33,9 +33,9 @@ def assert_same(report, expected):
 def test_a_real_cluster_gives_the_local_tables_even_if_a_worker_is_killed(run, folder, tmp_path):
     expected = run()
     with ThreadPoolExecutor(1) as background, Cluster(tmp_path) as cluster:
-        remote = {"executor": "dask", "scheduler": cluster.address, "scheduler_timeout": 30}
+        remote = {"executor": "dask", "scheduler": cluster.address, "scheduler_timeout_s": 30}
         with pytest.raises(InputError, match=r"no worker for 0\.1 s"):
-            run(**remote, worker_timeout=0.1)
+            run(**remote, worker_timeout_s=0.1)
 
         workers = {worker.pid: worker for worker in (cluster.add_worker(), cluster.add_worker())}
         with Client(cluster.address, set_as_default=False) as client:
@@ -50,7 +50,7 @@ def test_a_real_cluster_gives_the_local_tables_even_if_a_worker_is_killed(run, f
         assert_same(running.result(120), expected)
 
         held.rename(folder / ".hold3")
-        running = background.submit(run, **remote | {"scheduler_timeout": 2})
+        running = background.submit(run, **remote | {"scheduler_timeout_s": 2})
         wait_until(held.exists)
         cluster.scheduler.kill()
         with pytest.raises(InputError, match="scheduler went away"):
@@ -71,4 +71,4 @@ def test_the_default_cluster_is_local_and_reports_what_kills_its_workers():
 def test_an_unreachable_scheduler_is_a_clear_error(run, address):
     address = address.format(closed_port())
     with pytest.raises(InputError, match=f"{address}: no Dask scheduler answers there"):
-        run(scheduler=address, scheduler_timeout=0.3)
+        run(scheduler=address, scheduler_timeout_s=0.3)

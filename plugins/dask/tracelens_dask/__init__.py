@@ -22,16 +22,16 @@ class DaskOptions:
         "Analyse ranks on this Dask scheduler.  [default: a cluster on this machine]",
         metavar="ADDRESS",
     )
-    scheduler_timeout: float = option(
+    scheduler_timeout_s: float = option(
         5.0,
         "Give up if the scheduler does not answer for this long.",
-        metavar="SECONDS",
+        metavar="S",
         validator=attrs.validators.gt(0),
     )
-    worker_timeout: float = option(
+    worker_timeout_s: float = option(
         300.0,
         "Give up if the scheduler has no worker for this long.",
-        metavar="SECONDS",
+        metavar="S",
         validator=attrs.validators.gt(0),
     )
 

@@ -25,7 +25,7 @@ def start(options: DaskOptions, jobs: int) -> Iterator[Executor]:
     from tracelens_dask.pool import Pool
 
     with ExitStack() as stack:
-        timeout = {"distributed.comm.timeouts.connect": options.scheduler_timeout}
+        timeout = {"distributed.comm.timeouts.connect": options.scheduler_timeout_s}
         if options.scheduler:
             stack.enter_context(dask.config.set(timeout))
         cluster = options.scheduler or stack.enter_context(
@@ -47,4 +47,4 @@ def start(options: DaskOptions, jobs: int) -> Iterator[Executor]:
                 f"{options.scheduler}: no Dask scheduler answers there ({error}). "
                 "Give the address that `dask scheduler` printed, as tcp://HOST:PORT."
             ) from error
-        yield stack.enter_context(Pool(client, options.worker_timeout))
+        yield stack.enter_context(Pool(client, options.worker_timeout_s))

@@ -21,8 +21,8 @@ _TRANSFER_S = 120
 class Pool(Executor):
     """Dask's own executor waits without end for workers, and raises errors of its own."""
 
-    def __init__(self, client: distributed.Client, worker_timeout: float) -> None:
-        self._client, self._worker_timeout = client, worker_timeout
+    def __init__(self, client: distributed.Client, worker_timeout_s: float) -> None:
+        self._client, self._worker_timeout_s = client, worker_timeout_s
         self._address = client.scheduler.address
         self._pending: dict[distributed.Future, Future[Any]] = {}
         self._finished: queue.SimpleQueue[distributed.Future | None] = queue.SimpleQueue()
@@ -68,10 +68,10 @@ class Pool(Executor):
                     raise self._lost_scheduler() from None
                 if self._client.nthreads():
                     had_workers = time.monotonic()
-                elif time.monotonic() - had_workers > self._worker_timeout:
+                elif time.monotonic() - had_workers > self._worker_timeout_s:
                     raise InputError(
                         f"{self._address}: the scheduler has had no worker for "
-                        f"{self._worker_timeout:g} s. Start some, or raise --worker-timeout."
+                        f"{self._worker_timeout_s:g} s. Start some, or raise --worker-timeout-s."
                     ) from None
                 continue
             if task is None:
