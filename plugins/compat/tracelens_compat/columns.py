@@ -7,6 +7,7 @@ import pandas as pd
 from tracelens_core import Report
 
 CUMULATIVE = "Cumulative Percentage (%)"
+SHORT_SHARE = "Short Kernel duration (µs) percent of total time"
 ROOFLINE = ("Roofline *", "Pct Roofline_*")
 OVERLAP = ("*overlap*",)
 

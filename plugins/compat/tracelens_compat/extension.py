@@ -1,12 +1,9 @@
-"""`--extension_file` as a plugin, and the hardware specs of `TL_EXTENSION` packages."""
+"""`--extension_file` as a plugin."""
 
 from __future__ import annotations
 
-import importlib.util
-import os
 import runpy
 import traceback
-from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,36 +18,10 @@ _TREE_HOOKS = {
     "get_additional_dataframes_extension": "tracelens_analysers",
 }
 _MAPPINGS = ("perf_model_extension", "op_category_extension")
-_ARCH_FOLDER = "Agent/Analysis/utils/arch"
 _GUIDE = "See docs/moving-from-amd-tracelens.md."
 _BACKWARD = "Backward"
 # The models' calls are listed in this roofline table, and then taken out under their own names.
 SPARE_TABLE = "triton_ops"
-
-
-def chosen_arch(args: Namespace) -> str | None:
-    """The `arch` option. Of the packages that have the platform, the last counts."""
-    if args.gpu_arch_json_path and args.gpu_arch_platform:
-        raise InputError("Give --gpu_arch_json_path or --gpu_arch_platform, not both.")
-    if args.gpu_arch_json_path:
-        return str(args.gpu_arch_json_path.absolute())
-    if not args.gpu_arch_platform:
-        return None
-    for package in reversed(list(filter(None, os.environ.get("TL_EXTENSION", "").split(":")))):
-        for folder in _folders_of(package):
-            if (path := Path(folder, _ARCH_FOLDER, f"{args.gpu_arch_platform}.json")).is_file():
-                return str(path)
-    return str(args.gpu_arch_platform)
-
-
-def _folders_of(package: str) -> list[str]:
-    try:
-        spec = importlib.util.find_spec(package)
-    except ImportError:
-        spec = None
-    if not (spec and spec.submodule_search_locations):
-        raise InputError(f"TL_EXTENSION names {package!r}, which is no importable package.")
-    return list(spec.submodule_search_locations)
 
 
 @attrs.frozen(eq=False)

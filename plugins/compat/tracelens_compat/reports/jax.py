@@ -4,8 +4,8 @@ from argparse import Namespace
 
 import pandas as pd
 
+from tracelens_compat.archs import chosen_arch
 from tracelens_compat.columns import CUMULATIVE, ROOFLINE, matching, through
-from tracelens_compat.extension import chosen_arch
 from tracelens_compat.outputs import Outputs, Tables, beside, read
 from tracelens_core import Pipeline, dtype_of
 

@@ -7,17 +7,19 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from tracelens_compat.archs import chosen_arch
 from tracelens_compat.columns import (
     CUMULATIVE,
     OVERLAP,
     ROOFLINE,
+    SHORT_SHARE,
     or_headings,
     through,
     top,
     with_known_threads,
     without,
 )
-from tracelens_compat.extension import ExtensionFile, chosen_arch
+from tracelens_compat.extension import ExtensionFile
 from tracelens_compat.outputs import Outputs, Tables, beside, read
 from tracelens_compat.reports.comparison import with_second_trace
 from tracelens_compat.reports.rooflines import roofline_tables
@@ -28,7 +30,6 @@ from tracelens_core.arrays import Ints
 _PLUGINS = ("pytorch", "perfmodels", "kernel_library", "collectives", "inference")
 _MODULE, _KERNELS, _RECOMPUTE = "parent_module", "num_kernels", "is_recompute"
 _STACKS = ["entry_point", "call_stack_full"]
-_SHORT_SHARE = "Short Kernel duration (µs) percent of total time"
 
 Grouped = Callable[..., Report]
 
@@ -214,7 +215,7 @@ def _kernel_tables(args: Namespace, report: Report, has_ops: bool) -> Tables:
             report.get("kernel_summary"), "Percent of total time (%)"
         )
     if args.short_kernel_study:
-        summary = through(report.get("short_kernels_summary"), _SHORT_SHARE)
+        summary = through(report.get("short_kernels_summary"), SHORT_SHARE)
         tables["short_kernel_histogram"] = or_headings(report, "short_kernel_histogram")
         tables["short_kernels_summary"] = (
             pd.DataFrame() if summary is None else top(summary, args.topk_short_kernels)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from tracelens_compat.columns import CUMULATIVE, or_headings, through, top
+from tracelens_compat.columns import CUMULATIVE, SHORT_SHARE, or_headings, through, top
 from tracelens_compat.outputs import Outputs, Tables, beside, read
 from tracelens_core import (
     InputError,
@@ -79,9 +79,9 @@ def _details(report: Report, rows: int | None) -> Tables:
 
 
 def _short_kernels(report: Report) -> Tables:
-    share = "Short Kernel duration (µs) percent of total time"
+    summary = or_headings(report, "short_kernel_statistics")
     return {
-        "short_kernels_summary": through(or_headings(report, "short_kernel_statistics"), share),
+        "short_kernels_summary": through(summary, SHORT_SHARE),
         "short_kernel_histogram": through(or_headings(report, "short_kernel_histogram"), "count"),
     }
 
