@@ -84,14 +84,14 @@ def unmatched_collectives(run: Run) -> pd.DataFrame:
         {
             c.COLLECTIVE_ID.name: found["id"],
             **{name: run.of_kind(name, found) for name in c.names(c.GROUP, c.NAME, c.KERNEL)},
-            "ts": run.timestamps(found["first_start"]),
+            "start_us": run.timestamps(found["first_start"]),
             c.PRESENT.name: found["present"],
             "ranks_missing": np.array(counts, np.int64),
             "missing_ranks": objects(missing),
             "position": objects(where),
         }
     )
-    return table.sort_values("ts", kind="stable", ignore_index=True)
+    return table.sort_values("start_us", kind="stable", ignore_index=True)
 
 
 def clock_offsets(run: Run) -> pd.DataFrame:
@@ -167,7 +167,7 @@ TABLES = (
             c.GROUP,
             c.NAME,
             c.KERNEL,
-            Column("ts", "µs", "Its earliest start, on the aligned clock."),
+            Column("start_us", "µs", "Its earliest start, on the aligned clock."),
             c.PRESENT,
             Column("ranks_missing", "", "The members whose traces lack it."),
             Column("missing_ranks", "", f"The first {_MAX_MISSING_LISTED} of their ranks."),

@@ -41,9 +41,10 @@ def numbers_in(text: object) -> list[int] | None:
 def kernels(report: Report) -> pd.DataFrame:
     """The communication events in the order of their ends, with their metadata and `kind`."""
     events = report.work.events
-    events = events[events["role"] == Role.COMMUNICATION].sort_values(["end", "start"])
+    events = events[events["role"] == Role.COMMUNICATION]
     if events.empty:
         raise NotApplicable("the trace has no communication kernels")
+    events = events.sort_values(["end", "start"])
     table = _metadata(report, events.index.to_numpy())
     for column in ("device", "stream", "start", "end"):
         table[column] = events[column].to_numpy()
@@ -66,8 +67,9 @@ def _metadata(report: Report, rows: Ints) -> pd.DataFrame:
     trace, fields = report.trace, [*_RECORDED, "sequence"]
     side = trace.side.get("collectives", pd.DataFrame({"uid": np.array([], np.int64)}))
     described = trace.rows_of(side["uid"].to_numpy(np.int64))
-    marked = np.isin(np.arange(len(trace)), described) & ~trace.on_device
-    above = report.tree.nearest(marked)[rows]
+    marked = np.zeros(len(trace), bool)
+    marked[described[described >= 0]] = True
+    above = report.tree.nearest(marked & ~trace.on_device)[rows]
     own, inherited = lookup(described, rows), np.where(above < 0, -1, lookup(described, above))
     table = {}
     for field in fields:

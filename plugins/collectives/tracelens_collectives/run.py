@@ -45,11 +45,8 @@ class Run:
 
     def __init__(self, report: Report) -> None:
         self.report, self.options = report, report.pipeline.options(CollectiveOptions)
+        self.members = _members(report)
         self.kinds = kinds = _with_operations(ranked_table(report, "collective_kinds"))
-        self.members = kinds[["rank", "device"]].drop_duplicates()
-        self.members = self.members.sort_values(["rank", "device"], ignore_index=True)
-        if len(self.members) < 2:
-            raise NotApplicable("it compares ranks", "Give a folder with a trace per rank.")
         self.hosts = ranked_table(report, "collective_hosts").set_index("rank")
         self.several_devices = bool(self.members["rank"].duplicated().any())
         kinds["member"] = kinds.groupby(["rank", "device"]).ngroup()
@@ -259,6 +256,15 @@ class Run:
             prefix = f"rank_{rank}_gpu_{device}" if self.several_devices else f"rank_{rank}"
             columns |= {f"{prefix}_{name}": wide[name, member] for name in values}
         return pd.DataFrame(columns)
+
+
+def _members(report: Report) -> pd.DataFrame:
+    # Most reports are of one GPU, whose kernels then need not be looked at.
+    if report.scope == "run" or len(report.work.timelines) > 1:
+        members = ranked_table(report, "collective_kinds")[["rank", "device"]].drop_duplicates()
+        if len(members) > 1:
+            return members.sort_values(["rank", "device"], ignore_index=True)
+    raise NotApplicable("it compares ranks", "Give a folder with a trace per rank.")
 
 
 def _with_operations(kinds: pd.DataFrame) -> pd.DataFrame:

@@ -63,22 +63,20 @@ def section(report: Report) -> str:
     wait, transfer = (
         format_time(table[f"total_{part}_time_us"].mean()) for part in ("wait", "transfer")
     )
-    count = (run.collectives["present"] > 1).sum()
     who = "GPU" if run.several_devices else "rank"
-    split = f"Over {count:,} collectives, a {who} on average waits {wait} and transfers {transfer}."
+    split = f"On average a {who} waits {wait} and transfers {transfer}."
     members = report.cached(findings).cost.index
     if members.empty:
-        return f"None: no {who} holds the others up by enough to matter.\n{split}"
+        return f"None that matters. {split}"
     first, (label, *others) = table.iloc[0], map(run.label, members)
-    lines = [
+    sentences = [
         f"{label[0].upper()}{label[1:]} holds the others up for {format_time(first['cost_us'])}, "
-        f"{first['cost_pct']:.0f}% of the window. It is last in {first['times_arrived_last']:,} "
-        f"of {first['num_collectives']:,} collectives.",
+        f"{first['cost_pct']:.0f}% of the window.",
         _why(report, first["rank"], first["device"]),
         f"Also late: {listing(others)}." if others else "",
         split,
     ]
-    return "\n".join(filter(None, lines))
+    return " ".join(filter(None, sentences))
 
 
 def _why(report: Report, rank: int, device: int) -> str:
@@ -91,8 +89,8 @@ def _why(report: Report, rank: int, device: int) -> str:
     ]
     if not phrases:
         return ""
-    hint = " Look at its host." if causes["part"].iloc[0] == IDLE else ""
-    return f"Why: against its peers, its GPU spends {', '.join(phrases)}.{hint}"
+    hint = ": look at its host" if causes["part"].iloc[0] == IDLE else ""
+    return f"Against its peers it spends {', '.join(phrases)}{hint}."
 
 
 PARTS: list[Headline | Section] = [
