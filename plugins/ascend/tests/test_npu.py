@@ -105,6 +105,13 @@ def test_times_devices_and_shapes(report):
     assert "NOVEL" in report["diagnostics"].set_index("code")["message"]["unknown_task_types"]
 
 
+def test_a_dma_task_that_is_named_as_a_collective_is_communication(tmp_path, run_pipeline):
+    events = [*synthetic(), task("hcom_send__586_1_1", 110, 6, "SDMA", 12)]
+    (tmp_path / "trace_view.json").write_text(json.dumps(events))
+    devices = run_pipeline(tmp_path / "trace_view.json", plugins=PLUGINS)["devices"]
+    assert devices[["exposed_comm_us", "exposed_memcpy_us"]].iloc[0].tolist() == [8 + 6, 5]
+
+
 def test_collectives(report):
     (row,) = report.trace.side["collectives"].to_dict("records")
     keys = ("name", "group", "sequence", "dtype", "in_elements", "out_elements")

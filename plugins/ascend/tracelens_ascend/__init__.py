@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tracelens_core import Headline, Loader, Section, Table, hookimpl
@@ -11,14 +12,34 @@ if TYPE_CHECKING:
 
     import click
 
+    from tracelens_core import Source, Trace
+
+
+def _claims(opening: bytes, source: Source) -> bool:
+    from tracelens_core import likely_plugin
+
+    return source.head.lstrip().startswith(opening) and likely_plugin(source) == "ascend"
+
+
+def _load_simulation(source: Source) -> Iterator[Trace]:
+    from tracelens_ascend.simulator.loader import load
+
+    return load(source)
+
+
+def _load_npu(source: Source) -> Iterator[Trace]:
+    from tracelens_ascend.npu.loader import load
+
+    return load(source)
+
 
 @hookimpl
 def tracelens_loaders() -> Iterator[Loader]:
-    from tracelens_ascend.npu import folders, loader as npu
-    from tracelens_ascend.simulator import loader as simulator
+    from tracelens_ascend.folders import goes_with_npu_trace, goes_with_simulation
 
-    yield Loader("Ascend simulator JSON", simulator.claims, simulator.load, simulator.is_companion)
-    yield Loader("Ascend torch_npu JSON", npu.claims, npu.load, folders.is_companion)
+    is_object, is_list = partial(_claims, b"{"), partial(_claims, b"[")
+    yield Loader("Ascend simulator JSON", is_object, _load_simulation, goes_with_simulation)
+    yield Loader("Ascend torch_npu JSON", is_list, _load_npu, goes_with_npu_trace)
 
 
 @hookimpl

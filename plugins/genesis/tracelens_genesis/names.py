@@ -29,7 +29,7 @@ _AROUND_IT = {
     ),
     "PyTorch": r"at::native::|elementwise_kernel",
 }
-_RULES = [(category, re.compile(rule)) for category, rule in (_PHYSICS | _AROUND_IT).items()]
+_RULES = _PHYSICS | _AROUND_IT  # compiled on first use, which most runs never come to
 
 
 def taichi_function(name: str) -> str | None:
@@ -39,7 +39,7 @@ def taichi_function(name: str) -> str | None:
 
 
 def category_of(name: str) -> str | None:
-    return next((category for category, rule in _RULES if rule.search(name)), None)
+    return next((category for category, rule in _RULES.items() if re.search(rule, name)), None)
 
 
 def is_physics(name: str) -> bool:

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from pathlib import Path
 
-    from tracelens_core import Source, Table, Trace
+    from tracelens_core import Source, Table, Trace, Tree
 
+FORMAT = "jax"
 # What JAX and XProf make from a profile, and put beside it.
 _DERIVED = re.compile(
     r"(?!.*\.pt\.).*[._]trace\.json\.gz|.*\.(op_stats\w*|hlo_proto)\.pb|cache_version\.txt"
@@ -24,13 +25,21 @@ _DERIVED = re.compile(
 def _claims(source: Source) -> bool:
     from tracelens_core import likely_plugin
 
-    return likely_plugin(source) == "jax"
+    return likely_plugin(source) == FORMAT
 
 
 def _load(source: Source) -> Iterator[Trace]:
     from tracelens_jax.loader import load
 
     return load(source)
+
+
+def _attach_owners(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
+    if trace.format != FORMAT:
+        return trace, tree
+    from tracelens_jax.executions import attach
+
+    return attach(trace, tree)
 
 
 def _is_derived(path: Path) -> bool:
@@ -49,10 +58,8 @@ def tracelens_loaders() -> Iterator[Loader]:
 
 @hookimpl
 def tracelens_refiners() -> Iterator[Refiner]:
-    from tracelens_jax.executions import attach
-
     # First, since it completes the tree.
-    yield Refiner("hlo_owners", attach, order=1)
+    yield Refiner("hlo_owners", _attach_owners, order=1)
 
 
 @hookimpl

@@ -1,6 +1,5 @@
 """From an XSpace to a Trace."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,14 +7,14 @@ import numpy as np
 import pandas as pd
 from google.protobuf.message import DecodeError
 
-from tracelens_core import Device, Diagnostics, Kind, Role, Signature, Source, Trace, wire
-from tracelens_core.arrays import Interner, Ints, gather
-from tracelens_jax import devices, executions, host, schema, scopes, side_tables
+from tracelens_core import Device, Diagnostics, Kind, Role, Signature, Source, Trace, assemble, wire
+from tracelens_core.arrays import Interner, Ints, categorical, gather
+from tracelens_core.text import listing
+from tracelens_jax import FORMAT, devices, executions, host, schema, scopes, side_tables
 from tracelens_jax.ops import Op, Programs
 from tracelens_jax.tables import INPUTS
 from tracelens_jax.xspace import Plane
 
-FORMAT = "jax"
 _HLO_PLANE = "/host:metadata"
 _CAPTURE_HINTS = {
     "gpu": "Call block_until_ready() on the results before jax.profiler.trace ends.",
@@ -23,10 +22,6 @@ _CAPTURE_HINTS = {
     "launches": "Leave ProfileOptions.host_tracer_level at 1 or above.",
     "shapes": "Leave ProfileOptions.enable_hlo_proto on.",
     "steps": "Wrap each iteration in jax.profiler.StepTraceAnnotation('train', step_num=step).",
-}
-_ROLE_BY_KERNEL = {
-    Role.COMMUNICATION: re.compile(r"[nr]ccl", re.IGNORECASE),
-    Role.COPY: re.compile(r"__amd_rocclr_copy"),
 }
 _COPY_AGAIN = "Copy the file again in binary mode, or let the profiler finish writing it."
 
@@ -85,13 +80,13 @@ class _Profile:
         self.work = _without_control_flow(work, self.ops, notes)
         others = [p for p in planes if p not in (*hosts, *accelerators.values())]
         unread = {p.name: n for p in others if (n := sum(len(line.events) for line in p.lines))}
-        message = f"Events on planes of unknown kinds were left out: {', '.join(list(unread)[:5])}."
+        message = f"Events on planes of unknown kinds were left out: {listing(list(unread))}."
         notes.info("unknown_planes", message, sum(unread.values()))
 
 
 def _sound(events: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
     sound = events["duration"] >= 0
-    notes.warn("invalid_events", "Events with a negative duration were left out.", (~sound).sum())
+    notes.warn("invalid_times", "Events with a negative duration were left out.", (~sound).sum())
     return events if sound.all() else events[sound].reset_index(drop=True)
 
 
@@ -139,57 +134,28 @@ def _trace(profile: _Profile, notes: Diagnostics) -> Trace:
     signatures: Interner[Signature] = Interner()
     ids = [signatures[one.signature] if one.signature else -1 for one in ops]
     calls["signature"] = np.array(ids, np.int32)[op]
-    work["role"] = _roles(work, ops, words)
+    roles = np.array([one.role for one in ops], np.int8)
+    work["role"] = gather(roles, work["op"].to_numpy(), Role.COMPUTE)
     _count_missing_hlo(work, ops, notes)
 
-    parts = (work, spans, calls)
-
-    def column(name: str, dtype: type, absent: int = -1) -> Any:
-        filled = [
-            p[name].to_numpy(dtype) if name in p else np.full(len(p), absent, dtype) for p in parts
-        ]
-        return np.concatenate(filled)
-
-    start = column("start", np.int64)
-    origin = int(start.min())
-    name, used = pd.factorize(column("name", np.int32))
     side = side_tables.launches_and_copies(work, words) | {
         "collectives": side_tables.collectives(work, ops, notes),
-        "allocations": profile.allocations.assign(start=profile.allocations["start"] - origin),
+        "allocations": profile.allocations,
         INPUTS: side_tables.input_bytes(work, ops),
         executions.OWNERS: _owners(found, len(work), len(spans)),
     }
-    words = list(texts)
-    return Trace(
-        start=start - origin,
-        duration=column("duration", np.int64),
-        kind=column("kind", np.int8),
-        name=name,
-        thread=column("thread", np.int32),
-        device=column("device", np.int16),
-        stream=column("stream", np.int64),
-        correlation=column("correlation", np.int64, 0),
-        signature=column("signature", np.int32),
-        role=column("role", np.int8, Role.COMPUTE),
-        names=[words[number] for number in used],
+    return assemble(
+        (work, spans, calls),
+        list(texts),
+        side,
+        clock_ns=profile.start_ns,
         threads=profile.threads,
         signatures=list(signatures),
-        labels=_labels(ops, column("op", np.int32)),
-        side={name: table for name, table in side.items() if len(table)},
+        labels=_labels(ops, np.concatenate([work["op"], np.full(len(spans), -1, np.int32), op])),
         format=FORMAT,
-        origin_ns=profile.start_ns + origin,
         devices=profile.devices,
         capture_hints=_CAPTURE_HINTS,
     )
-
-
-def _roles(work: pd.DataFrame, ops: Sequence[Op], words: Sequence[str]) -> Ints:
-    role = gather(np.array([op.role for op in ops], np.int8), work["op"].to_numpy(), Role.COMPUTE)
-    names = work["name"].unique()
-    for meaning, pattern in _ROLE_BY_KERNEL.items():
-        role[work["name"].isin([name for name in names if pattern.search(words[name])])] = meaning
-    role[work["kind"] == Kind.MEMCPY] = Role.COPY
-    return role
 
 
 def _count_missing_hlo(work: pd.DataFrame, ops: Sequence[Op], notes: Diagnostics) -> None:
@@ -224,12 +190,9 @@ def _labels(ops: Sequence[Op], op: Ints) -> dict[str, Any]:
         "hlo_op": [one.instruction for one in ops],
         "hlo_scope": [one.scope or None for one in ops],
     }
-    labels: dict[str, Any] = {}
-    for label, values in texts.items():
-        if any(values):
-            codes, distinct = pd.factorize(np.array(values, object))
-            categories = pd.Index(distinct, dtype=object)
-            labels[label] = pd.Categorical.from_codes(gather(codes, op), categories)
+    labels: dict[str, Any] = {
+        label: categorical(values, op) for label, values in texts.items() if any(values)
+    }
     for test in (scopes.is_backward, scopes.is_recompute):
         labels[test.__name__] = gather(np.array([test(one.scope) for one in ops], bool), op, False)
     return labels

@@ -254,7 +254,7 @@ TABLES = (
         f"The rows of kernel_launchers {_GENERATED}.",
         (
             *_PER_KERNEL,
-            Column("total_input_bytes", "bytes", "The size of its instruction's operands."),
+            Column("total_input_bytes", "B", "The size of its instruction's operands."),
             *_ORIGIN_COLUMNS,
         ),
         df_xla_perf,

@@ -88,6 +88,14 @@ def test_ranges_own_the_kernels_that_they_launch(export, read):
     assert list(export.parent.iterdir()) == [export]
 
 
+def test_a_custom_all_reduce_is_communication(tmp_path, read):
+    tables = tables_of(10) | {"StringIds(id, value)": [(5, "vllm::cross_device_reduce_1stage")]}
+    kernel = (40_000, 44_000, 0, 7, 21, 1 << 48 | 10 << 24, 5, 1, 0, 0)
+    tables[f"{CUPTI}KERNEL({ON_DEVICE}, demangledName, {GEOMETRY})"].append(kernel)
+    devices = read(write(tmp_path / "a.sqlite", tables))["devices"]
+    assert devices["exposed_comm_us"].tolist() == [3 + 4]
+
+
 def test_side_tables(export, read):
     trace = read(export).trace
     assert trace.origin_ns == EPOCH + 1000

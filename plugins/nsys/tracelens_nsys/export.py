@@ -144,7 +144,7 @@ class Export:
         return memsets.assign(kind=Kind.MEMSET, name=self.names["Memset (Device)"])
 
     def syncs(self) -> pd.DataFrame:
-        """The side table, with `process` and `end`, on the file's clock."""
+        """The side table, with `process`, on the file's clock."""
         event = {"event": "eventId"}
         columns = _TIMES | _ON_DEVICE | event | {"type": "syncType"}
         syncs = self._database.read(_CUPTI + "SYNCHRONIZATION", columns)
@@ -161,6 +161,7 @@ class Export:
         )
         waits = ["wait_on_stream", "wait_on_correlation"]
         syncs[waits] = syncs[waits].fillna(-1).astype(np.int64)
+        syncs["duration"] = syncs.pop("end") - syncs["start"]
         return syncs.drop(columns="event").sort_values("start", ignore_index=True)
 
     def origin_ns(self) -> int:

@@ -87,9 +87,9 @@ def test_copies(write, tmp_path, read):
     (row,) = read(write(tmp_path))["memory_copy_by_copy_bytes"].to_dict("records")
     assert (row["direction"], row["count"], row["total_us"]) == ("d2h (GPU 1)", 1, 10)
     if write is files.write_csv:
-        assert pd.isna(row["copy_bytes"]) and pd.isna(row["bandwidth_gb_per_s"])
+        assert pd.isna(row["copy_bytes"]) and pd.isna(row["bandwidth_gbps"])
     else:
-        assert (row["copy_bytes"], row["bandwidth_gb_per_s"]) == (250_000, 25)
+        assert (row["copy_bytes"], row["bandwidth_gbps"]) == (250_000, 25)
 
 
 @pytest.mark.parametrize("write", WRITERS[:3])

@@ -7,22 +7,35 @@ from typing import TYPE_CHECKING
 from tracelens_core import Loader, hookimpl
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Sequence
+    from pathlib import Path
 
-    from tracelens_core import Table
+    from tracelens_core import Source, Table, Trace
+
+FORMAT = "rocprof"
+
+
+def _claims(source: Source) -> bool:
+    from tracelens_rocprof.files import format_of
+
+    return format_of(source) is not None
+
+
+def _load(source: Source) -> Iterator[Trace]:
+    from tracelens_rocprof.loader import load
+
+    return load(source)
+
+
+def _redundant(paths: Sequence[Path]) -> dict[Path, str]:
+    from tracelens_rocprof.files import redundant
+
+    return redundant(paths)
 
 
 @hookimpl
 def tracelens_loaders() -> Iterator[Loader]:
-    from tracelens_rocprof.files import format_of, redundant
-    from tracelens_rocprof.loader import load
-
-    yield Loader(
-        "rocprofv3 JSON, CSV, rocpd and pftrace",
-        lambda source: format_of(source) is not None,
-        load,
-        redundant=redundant,
-    )
+    yield Loader("rocprofv3 JSON, CSV, rocpd and pftrace", _claims, _load, redundant=_redundant)
 
 
 @hookimpl

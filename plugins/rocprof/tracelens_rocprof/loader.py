@@ -12,18 +12,18 @@ from tracelens_core import (
     Device,
     Diagnostics,
     Kind,
-    Role,
     Signature,
     Source,
     Thread,
     Trace,
+    assemble,
     markers,
 )
 from tracelens_core.arrays import Interner, lookup
+from tracelens_rocprof import FORMAT
 from tracelens_rocprof.files import format_of
-from tracelens_rocprof.recording import AXES, CALL, COPY, KERNEL, Gpu, Recording
+from tracelens_rocprof.recording import AXES, CALL, COPY, KERNEL, Gpu, Recording, recoded
 
-FORMAT = "rocprof"
 _CAPTURE_HINTS = {
     "gpu": "Profile with rocprofv3 --kernel-trace.",
     "launches": "Profile with rocprofv3 --runtime-trace, or add --hip-runtime-trace.",
@@ -37,14 +37,8 @@ _DIRECTIONS = {
     "HOST_TO_HOST": "HtoH",
 }
 _DESCRIPTOR_SUFFIX = re.compile(r"( \[clone \.kd\]|\.kd)$")
-_COMMUNICATION = re.compile(r"[nr]ccl", re.IGNORECASE)
-_COPY_KERNEL = "__amd_rocclr_copyBuffer"
 _ROCTX_CALL = re.compile(r"roctx[A-Z]\w+")  # as opposed to a marker's own text
 _ARCHITECTURE = re.compile(r"gfx(\d{1,2})([0-9a-f])[0-9a-f]")
-_COLUMNS = (
-    *("start", "duration", "kind", "name", "thread", "device", "stream"),
-    *("correlation", "signature", "role", "uid"),
-)
 # The side table `dispatches`: what this plugin's tables need beyond `geometry`.
 _DISPATCH = ["uid", "dispatch", "agent", "thread", "scratch", "vgprs", "accum_vgprs", "sgprs"]
 _DISPATCH += [f"items_{axis}" for axis in AXES]
@@ -73,28 +67,26 @@ def _trace(recording: Recording) -> Trace | None:
     tids, thread = np.unique(calls["thread"], return_inverse=True)
     program = recording.program or "Unknown"
     signatures = Interner[Signature]()
-    columns = _stacked(
-        (calls, _host_columns(calls, names, signatures) | {"thread": thread}),
-        (kernels, _kernel_columns(kernels, names)),
-        (copies, _copy_columns(copies, names)),
+    kernels["name"] = recoded(kernels["name"], _kernel_name)
+    parts = (
+        _events(calls, thread=thread, **_host_columns(calls, names, signatures)),
+        _events(kernels, kind=Kind.KERNEL, name=_ids(kernels["name"], names)),
+        _events(copies, kind=Kind.MEMCPY, name=_ids(copies["name"], names)),
     )
-    origin = int(columns["start"].min())
-    columns["start"] -= origin
     side = {
         "geometry": _geometry(kernels),
         "dispatches": kernels[_DISPATCH],
         "copies": copies.loc[copies["bytes"] >= 0, ["uid", "bytes"]],
-        "counters": _counters(recording.counters, kernels, origin, notes),
+        "counters": _counters(recording.counters, kernels, notes),
     }
-    return Trace(
-        **columns,
-        names=list(names),
+    return assemble(
+        parts,
+        list(names),
+        side,
         threads=[Thread(recording.pid, tid, f"thread {tid}", program) for tid in tids.tolist()],
         signatures=list(signatures),
-        side={name: table.reset_index(drop=True) for name, table in side.items() if len(table)},
         format=FORMAT,
         identity=_identity(kernels),
-        origin_ns=origin,
         devices={gpu.index: _device(gpu) for gpu in recording.gpus.values()},
         capture_hints=_CAPTURE_HINTS,
         diagnostics=notes,
@@ -109,16 +101,12 @@ def _identity(kernels: pd.DataFrame) -> str:
     return f"{FORMAT} {thread} {start}" if thread > 0 else ""
 
 
-def _stacked(*parts: tuple[pd.DataFrame, dict[str, Any]]) -> dict[str, Any]:
-    """The columns of the Trace, from each frame and the columns that are particular to it."""
-    pieces: dict[str, list[Any]] = {name: [] for name in _COLUMNS}
-    for frame, own in parts:
-        columns = dict(frame.filter(["start", "uid", "device", "stream"]).items()) | own
-        columns["duration"] = frame["end"] - frame["start"]
-        columns["correlation"] = frame["correlation"].clip(lower=0)
-        for name in _COLUMNS:
-            pieces[name].append(np.broadcast_to(columns.get(name, -1), len(frame)))
-    return {name: np.concatenate(pieces[name]) for name in _COLUMNS}
+def _events(records: pd.DataFrame, **own: Any) -> pd.DataFrame:
+    return records.filter(["start", "uid", "device", "stream"]).assign(
+        duration=records["end"] - records["start"],
+        correlation=records["correlation"].clip(lower=0),
+        **own,
+    )
 
 
 def _sound(
@@ -143,13 +131,20 @@ def _each(column: "pd.Series[Any]", answers: Any) -> Any:
     return np.asarray(answers)[column.cat.codes.to_numpy()]
 
 
+def _ids(column: "pd.Series[Any]", names: Interner[str]) -> Any:
+    return _each(column, names.ids(column.cat.categories))
+
+
+def _copy_name(direction: str) -> str:
+    """As PyTorch traces have it."""
+    return f"Memcpy {_DIRECTIONS.get(direction.removeprefix('MEMORY_COPY_'), 'Unknown')}"
+
+
 def _with_direction(copies: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
-    """Name copies as PyTorch traces do, and find the agent that is their GPU."""
-    spelt = copies["name"].astype(object).str.removeprefix("MEMORY_COPY_")
-    direction = spelt.map(_DIRECTIONS).astype(object).fillna("Unknown")
-    copies["name"] = ("Memcpy " + direction).astype("category")
-    copies["agent"] = copies["target"].where(direction == "HtoD", copies["source"])
-    on_host = direction == "HtoH"
+    """Name the copies, and find the agent that is their GPU."""
+    copies["name"] = recoded(copies["name"], _copy_name)
+    copies["agent"] = copies["target"].where(copies["name"] == "Memcpy HtoD", copies["source"])
+    on_host = copies["name"] == "Memcpy HtoH"
     notes.info(
         "host_copies", "Copies from host to host use no GPU, and were left out.", on_host.sum()
     )
@@ -195,28 +190,11 @@ def _host_columns(
         "kind": np.where(is_marker > is_call, marked, Kind.RUNTIME).astype(np.int8),
         "name": _each(text, names.ids(name for name, _ in parsed)),
         "signature": _each(text, [signatures[shapes] if shapes else -1 for _, shapes in parsed]),
-        "role": Role.COMPUTE,
     }
 
 
-def _kernel_columns(kernels: pd.DataFrame, names: Interner[str]) -> dict[str, Any]:
-    plain = [_DESCRIPTOR_SUFFIX.sub("", name) for name in kernels["name"].cat.categories]
-    return {
-        "kind": Kind.KERNEL,
-        "name": _each(kernels["name"], names.ids(name or "(unnamed)" for name in plain)),
-        "role": _each(kernels["name"], [_role(name) for name in plain]),
-    }
-
-
-def _copy_columns(copies: pd.DataFrame, names: Interner[str]) -> dict[str, Any]:
-    name = _each(copies["name"], names.ids(copies["name"].cat.categories))
-    return {"kind": Kind.MEMCPY, "name": name, "role": Role.COPY}
-
-
-def _role(kernel: str) -> Role:
-    if kernel.startswith(_COPY_KERNEL):
-        return Role.COPY
-    return Role.COMMUNICATION if _COMMUNICATION.search(kernel) else Role.COMPUTE
+def _kernel_name(recorded: str) -> str:
+    return _DESCRIPTOR_SUFFIX.sub("", recorded) or "(unnamed)"
 
 
 def _geometry(kernels: pd.DataFrame) -> pd.DataFrame:
@@ -231,9 +209,7 @@ def _geometry(kernels: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)[known]
 
 
-def _counters(
-    counters: pd.DataFrame, kernels: pd.DataFrame, origin: int, notes: Diagnostics
-) -> pd.DataFrame:
+def _counters(counters: pd.DataFrame, kernels: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
     if counters.empty:
         return counters
     rows = lookup(kernels["dispatch"].to_numpy(), counters["dispatch"].to_numpy())
@@ -244,7 +220,7 @@ def _counters(
         {
             "range": np.unique(measured["dispatch"], return_inverse=True)[1],
             "name": measured["name"].to_numpy(object),
-            "start": measured["start"].to_numpy() - origin,
+            "start": measured["start"].to_numpy(),
             "duration": (measured["end"] - measured["start"]).to_numpy(),
             "counter": counters["name"].to_numpy(object),
             "value": counters["value"].to_numpy(),

@@ -1,11 +1,13 @@
 """What every reader gives: one process's records, in rocprofv3's own terms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
+
+from tracelens_core.arrays import categorical
 
 AXES = ("x", "y", "z")
 _EVENT = ("start", "end", "correlation", "thread")
@@ -65,11 +67,14 @@ class Recording:
     counters: pd.DataFrame = attrs.field(factory=pd.DataFrame)
 
 
-def texts(keys: Any, text_of: Any) -> "pd.Categorical[Any]":
+def texts(keys: Any, text_of: Callable[[Any], str]) -> "pd.Categorical[Any]":
     """A categorical column that holds `text_of(key)`, which is asked once per distinct key."""
     which, distinct = pd.factorize(np.asarray(keys))
-    codes, names = pd.factorize(np.array([text_of(key) for key in distinct.tolist()], object))
-    return pd.Categorical.from_codes(codes[which], pd.Index(names, dtype=object))
+    return categorical(map(text_of, distinct.tolist()), which)
+
+
+def recoded(column: "pd.Series[Any]", change: Callable[[str], str]) -> "pd.Categorical[Any]":
+    return categorical(map(change, column.cat.categories), column.cat.codes.to_numpy(np.int32))
 
 
 def agent_number(text: str) -> int:

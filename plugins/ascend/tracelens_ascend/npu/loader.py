@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tracelens_ascend.npu import folders, launches, tasks
+from tracelens_ascend import folders
+from tracelens_ascend.npu import launches, tasks
 from tracelens_ascend.npu.decoder import Detail, Lane, Records
-from tracelens_core import Device, Kind, Role, Signature, Source, Thread, Trace, likely_plugin
+from tracelens_core import Device, Kind, Signature, Source, Thread, Trace, assemble
 from tracelens_core.arrays import Interner, Ints
 from tracelens_core.text import listing
 
@@ -33,11 +33,6 @@ _STEP = re.compile(r"ProfilerStep#\d+")
 # `record_function` ranges are written as ops. PyTorch's own are known by their names.
 _ANNOTATION = re.compile(r"(Optimizer\.\w+|enumerate\(DataLoader\))#.*|\w*DataParallel\.forward")
 _SIZES = re.compile(r"\d{1,18}(,\d{1,18})*")
-_COLUMNS = ("start", "duration", "kind", "name", "thread", "device", "stream", "role")
-
-
-def claims(source: Source) -> bool:
-    return likely_plugin(source) == "ascend" and source.head.lstrip().startswith(b"[")
 
 
 def load(source: Source) -> Iterator[Trace]:
@@ -61,25 +56,19 @@ def load(source: Source) -> Iterator[Trace]:
     is_launch = np.isin(host.index, launch)
     signature, signatures = _signatures(records, host)
     host = host.assign(correlation=np.where(is_launch, host.index + 1, 0), signature=signature)
-    device = device.assign(correlation=launch + 1, signature=-1, thread=-1)
-    events = pd.concat([host.assign(device=-1, stream=-1, role=Role.COMPUTE), device])
+    device = device.assign(correlation=launch + 1).drop(columns="thread")
 
-    origin = int(events["start"].min())
     names: Interner[str] = Interner()
-    events["name"] = names.ids(map(tasks.plain_name, records.names))[events["name"]]
-    events["start"] -= origin
-    side = _autograd(records, host, flows.assign(start=flows["start"] - origin))
+    plain = names.ids(map(tasks.plain_name, records.names))
+    side = _autograd(records, host, flows)
     side["collectives"] = tasks.collectives_table(records, device)
-    columns: dict[str, Any] = {key: events[key] for key in (*_COLUMNS, "correlation", "signature")}
-    yield Trace(
-        **columns,
-        uid=events.index.to_numpy(),
-        names=list(names),
+    yield assemble(
+        [part.assign(name=plain[part["name"]], uid=part.index) for part in (host, device)],
+        list(names),
+        side,
         threads=_threads(records, [tid for _, tid in numbers]),
         signatures=signatures,
-        side={name: table for name, table in side.items() if len(table)},
         format="ascend",
-        origin_ns=origin,
         devices={int(number): Device("Ascend NPU") for number in device["device"].unique()},
         rank=folders.rank_of(source.path),
         capture_hints=_CAPTURE_HINTS,

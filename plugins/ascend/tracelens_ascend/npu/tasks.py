@@ -59,8 +59,9 @@ def device_events(records: Records, spans: pd.DataFrame, notes: Diagnostics) -> 
     collectives = collectives.assign(kind=Kind.KERNEL, role=Role.COMMUNICATION, stream=stream)
 
     kind = np.array([_kind(detail.task_type) for detail in records.details])[tasks["detail"]]
-    role = np.where(kind == Kind.MEMCPY, Role.COPY, Role.COMPUTE)
-    role[records.named(tasks, _COLLECTIVE.match)] = Role.COMMUNICATION
+    communicates = records.named(tasks, _COLLECTIVE.match)
+    kind[communicates & (kind == Kind.MEMCPY)] = Kind.KERNEL  # HCCL moves its data by DMA
+    role = np.where(communicates, Role.COMMUNICATION, Role.COMPUTE)
     notes.info(
         "control_tasks",
         "Tasks that only wait or signal, and the parts of collectives, were left out.",

@@ -6,7 +6,7 @@ from typing import Literal
 import attrs
 import msgspec
 
-from tracelens_core import Diagnostics, InputError
+from tracelens_core import Diagnostics, InputError, read_text
 from tracelens_core.text import listing
 
 
@@ -88,8 +88,8 @@ def _spelt(func_ids: set[int]) -> str:
 def read_manifest(path: Path, notes: Diagnostics) -> Manifest:
     remedy = "Give a dump's args_dump.json or tensor_dump.json."
     try:
-        document = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=_Document)
-    except (OSError, UnicodeDecodeError, RecursionError, msgspec.DecodeError) as error:
+        document = msgspec.json.decode(read_text(path), type=_Document)
+    except (RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: it is no readable manifest: {error}. {remedy}") from error
     records = document.tensors if document.args is None else document.args
     if records is None:

@@ -13,7 +13,7 @@ from tracelens_core import Source, markers
 from tracelens_core.text import listing
 from tracelens_rocprof.files import Format, format_of, process_of
 from tracelens_rocprof.readers.csv_file import read_columns
-from tracelens_rocprof.recording import AXES, Gpu, Recording, agent_number, texts
+from tracelens_rocprof.recording import AXES, Gpu, Recording, agent_number, recoded
 
 _EVENT = {
     "start": "start_timestamp",
@@ -141,7 +141,7 @@ def _recordings(source: Source, tables: dict[Format, pd.DataFrame]) -> Iterator[
         for form in (Format.CALL_CSV, Format.KERNEL_CSV, Format.COPY_CSV, Format.COUNTER_CSV)
     )
     if len(calls):
-        calls["name"] = _recoded(calls["name"], markers.without_ids)
+        calls["name"] = recoded(calls["name"], markers.without_ids)
     frames = {"calls": calls, "kernels": kernels, "copies": copies}
     if len(counted):
         frames["counters"] = _counters(source, counted)
@@ -165,10 +165,6 @@ def _recordings(source: Source, tables: dict[Format, pd.DataFrame]) -> Iterator[
             int(frame["pid"].iloc[0]) for frame in own.values() if "pid" in frame and len(frame)
         )
         yield Recording(next(pids, -1), "", gpus, **own)
-
-
-def _recoded(column: "pd.Series[Any]", change: Any) -> "pd.Categorical[Any]":
-    return texts(column.cat.codes, lambda code: change(column.cat.categories[code]))
 
 
 def _counters(source: Source, counted: pd.DataFrame) -> pd.DataFrame:

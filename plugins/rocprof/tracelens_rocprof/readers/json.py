@@ -11,7 +11,7 @@ import pandas as pd
 from msgspec import Struct
 
 from tracelens_core import JsonStream, Source, markers
-from tracelens_core.arrays import Interner, gather, lookup
+from tracelens_core.arrays import Interner, categorical, gather, lookup
 from tracelens_rocprof.recording import AXES, Gpu, Recording, texts
 
 _Int = Annotated[int, msgspec.Meta(ge=-1, le=(1 << 63) - 1)]
@@ -267,7 +267,7 @@ class _Process:
         rows = lookup(messages["key"].to_numpy(), calls["correlation"].to_numpy())
         text = gather(messages["text"].to_numpy() + len(names.categories), rows)
         key = np.where((rows >= 0) & calls["domain"].str.startswith("MARKER"), text, names.codes)
-        return calls.assign(name=texts(key, [*names.categories, *self._messages].__getitem__))
+        return calls.assign(name=categorical([*names.categories, *self._messages], key))
 
     def _with_symbols(self, kernels: pd.DataFrame) -> pd.DataFrame:
         symbols = _columns(self._symbols, _REGISTERS | {"id": "kernel_id"})
@@ -301,4 +301,4 @@ def _named(records: pd.DataFrame, kinds: dict[int, _Kind]) -> pd.DataFrame:
         for k, op in zip(kind[first], operation[first], strict=True)
     ]
     domain = texts(kind, lambda number: kinds.get(number, _Kind()).kind)
-    return records.assign(name=texts(which, names.__getitem__), domain=domain)
+    return records.assign(name=categorical(names, which.to_numpy(np.int64)), domain=domain)

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from tracelens_core import Database, Source, markers, open_database
-from tracelens_rocprof.recording import AXES, Gpu, Recording, texts
+from tracelens_core.arrays import categorical
+from tracelens_rocprof.recording import AXES, Gpu, Recording
 
 # `corr_id` is the program's own id, which is usually 0. `stack_id` joins a kernel to its launch.
 _EVENT = {"start": "start", "end": "end", "thread": "tid", "correlation": "stack_id", "pid": "pid"}
@@ -80,7 +81,7 @@ def _calls(database: Database) -> pd.DataFrame:
     key = (message.cat.codes.astype(int) + first_message).where(
         message != "", calls["name"].cat.codes
     )
-    return calls.assign(name=texts(key, known.__getitem__))
+    return calls.assign(name=categorical(known, key.to_numpy("int64")))
 
 
 def _message(text: str) -> str:

@@ -22,7 +22,7 @@ def memory_copy_by_copy_bytes(report: Report) -> pd.DataFrame:
             "count": stats["count"],
             "total_us": stats["sum"] / 1e3,
             "mean_us": stats["sum"] / 1e3 / stats["count"],
-            "bandwidth_gb_per_s": moved / stats["sum"].where(stats["sum"] > 0),
+            "bandwidth_gbps": moved / stats["sum"].where(stats["sum"] > 0),
             "device": stats["device"],
         }
     )
@@ -39,7 +39,7 @@ TABLES = (
             Column("count", "", "Copies."),
             Column("total_us", "µs", "Their summed duration."),
             Column("mean_us", "µs", "Their mean duration."),
-            Column("bandwidth_gb_per_s", "GB/s", "Their bytes over their summed duration."),
+            Column("bandwidth_gbps", "GB/s", "Their bytes over their summed duration."),
             DEVICE,
         ),
         memory_copy_by_copy_bytes,

@@ -7,7 +7,6 @@ import pandas as pd
 from tracelens_core import Column, Kind, NotApplicable, Report, Table
 from tracelens_core.arrays import gather, lookup
 from tracelens_core.op_columns import DEVICE
-from tracelens_rocprof.recording import AXES
 from tracelens_rocprof.tables.common import (
     TIMING_FIGURES,
     TIMING_TEXT,
@@ -24,7 +23,7 @@ _RESOURCES = {
     "scratch": Column("Scratch", "B", "Scratch memory per work-item, such as spilled registers."),
 }
 _SIZES = {"items": "Grid", "block": "Block"}
-_SIZE_KEYS = [f"{what}_{axis}" for what in _SIZES for axis in AXES]
+_SIZE_KEYS = [f"{what}_{axis}" for what in _SIZES for axis in "xyz"]
 _SIZE_WORDS = {"items": "Work-items in all", "block": "Work-items per workgroup"}
 
 
@@ -46,13 +45,13 @@ def kernel_geometry(report: Report) -> pd.DataFrame:
     groups = kernels.groupby(["name", *_SIZE_KEYS, *_RESOURCES, "device"])
     table, keys, figures = timing(groups["duration"])
     for what, title in _SIZES.items():
-        sizes = keys[[f"{what}_{axis}" for axis in AXES]].itertuples(index=False)
+        sizes = keys[[f"{what}_{axis}" for axis in "xyz"]].itertuples(index=False)
         table[f"{title}XYZ"] = [" ".join(map(str, xyz)) if min(xyz) > 0 else None for xyz in sizes]
     for name, column in _RESOURCES.items():
         table[column.name] = known(keys[name])
     table = table.assign(Name=report.trace.names[keys["name"]]).join(figures)
     for what, title in _SIZES.items():
-        for axis in AXES:
+        for axis in "xyz":
             table[title + axis.upper()] = known(keys[f"{what}_{axis}"])
     return table.assign(device=keys["device"])
 
@@ -89,7 +88,7 @@ TABLES = (
             *(
                 Column(_SIZES[what] + axis.upper(), "", f"{words}, along {axis}.")
                 for what, words in _SIZE_WORDS.items()
-                for axis in AXES
+                for axis in "xyz"
             ),
             DEVICE,
         ),
@@ -106,7 +105,7 @@ TABLES = (
             *(
                 Column(f"{_SIZES[what].lower()}_{axis}", "", f"{words}, along {axis}.")
                 for what, words in _SIZE_WORDS.items()
-                for axis in AXES
+                for axis in "xyz"
             ),
             Column("agent_id", "", "Its GPU's number among all agents, CPUs included."),
             Column("thread_id", "", "The thread that dispatched it."),

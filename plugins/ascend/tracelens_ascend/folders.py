@@ -1,4 +1,4 @@
-"""What lies around `trace_view.json` in a `*_ascend_pt` folder."""
+"""What lies around a trace: in a `*_ascend_pt` folder, or in the simulator's output."""
 
 import re
 from pathlib import Path
@@ -10,9 +10,15 @@ _RAW_DATA = re.compile(r"PROF_.*|FRAMEWORK|logs|profiler_metadata\.json")
 _MSPROF_OUTPUT = "mindstudio_profiler_output"
 _MSPROF_TIMELINE = re.compile(r"msprof_(slice_)?[\d_]+\.json")
 _MSPROF_RAW_DATA = re.compile(r"host|device_\d+|analyze|mindstudio_profiler_log|.*\.db")
+_CORE = re.compile(r"core\d+\.(cube|vec)core\d+")
 
 
-def is_companion(path: Path) -> bool:
+def goes_with_simulation(path: Path) -> bool:
+    """Each core's folder repeats its part of the trace."""
+    return path.name == "visualize_data.bin" or bool(_CORE.fullmatch(path.name))
+
+
+def goes_with_npu_trace(path: Path) -> bool:
     """A PROF_* folder repeats the trace beside it. Without one, its own timeline is read."""
     if path.parent.name == _OUTPUT:
         return not path.name.startswith(_TRACE)
