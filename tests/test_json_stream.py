@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import sys
 import zipfile
 
@@ -12,6 +13,7 @@ from hypothesis import given, strategies as st
 from seeded import seeded
 
 from tracelens_core import InputError, JsonStream, RunOptions, Source
+from tracelens_core.reading import json_stream, pieces
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -216,3 +218,47 @@ def test_refusals_name_the_file_and_the_way_out(path, data, limits, message):
 def test_a_raised_limit_lets_the_file_through(path):
     data = document(b'{"name": "%b", "ts": 5}' % (b"x" * (3 << 20)))
     assert [ts for _, ts, _ in read(path, data, max_event_mb=4)[0]] == [5]
+
+
+@pytest.fixture
+def with_workers(monkeypatch):
+    """Reads as for a large file on three cores, once the workers have started."""
+    monkeypatch.setattr(json_stream, "decoders_for", lambda _: 3)
+    monkeypatch.setattr(pieces._Crew, "is_ready", lambda crew: crew._started.result() is not None)
+
+    def read_shared(path, data, die=False, **limits):
+        path.write_bytes(data)
+        source, here = Source(path, RunOptions(**limits)), os.getpid()
+
+        # Local, so that they reach the workers by value: this module cannot be imported there.
+        def digest(records, diagnostics):
+            if die and records and os.getpid() != here:
+                os._exit(1)
+            diagnostics.info("digested", "", len(records))
+            return os.getpid(), [record.get("ts", -1) for record in records]
+
+        stream = JsonStream(source, {"events": dict}, 1000)
+        batches = [batch for _, batch in stream.map(digest)]
+        times = [time for _, times in batches for time in times]
+        counts = {note.code: note.count for note in source.diagnostics}
+        return times, stream.header, counts, {pid for pid, _ in batches} - {here}
+
+    return read_shared
+
+
+def test_workers_give_every_record_once_and_in_order_around_damage(path, with_workers):
+    forms = {
+        700: b'{"name": "odd"quote", "ts": %d}',
+        11_000: b'{"name": "}, {\\"name\\": }, {", "ts": %d}',
+        11_500: b'{"name": "a", "in": [{"name": 1}, {"name": 2}, {"name": 3}], "ts": %d}',
+    }
+    records = [forms.get(n % 12_000, b'{"name": "ok", "ts": %d}') % n for n in range(36_000)]
+    times, header, counts, workers = with_workers(path, document(*records))
+    assert times == list(range(36_000)) and header == HEADER and workers
+    assert counts == {"digested": 36_000, "repaired_events": 3}
+
+
+@pytest.mark.parametrize("how", [{"die": True}, {"jobs": 1}])
+def test_the_reader_does_without_workers_that_die_or_are_not_wanted(path, with_workers, how):
+    times, _, counts, workers = with_workers(path, document(*[SOUND] * 500), **how)
+    assert (times, counts, workers) == ([1] * 500, {"digested": 500}, set())

@@ -56,7 +56,7 @@ class RunOptions:
     )
     jobs: int | None = option(
         None,
-        "Analyse this many ranks at once.  [default: by cores and free memory]",
+        "Use at most this many processes.  [default: by cores and free memory]",
         metavar="N",
         validator=attrs.validators.optional(attrs.validators.ge(1)),
     )

@@ -19,7 +19,7 @@ def nanoseconds(microseconds: Sequence[float] | Sequence[Decimal]) -> Ints:
         return np.array(
             [round(t * 1000) if t.is_finite() and 0 <= t < _MAX_US else -1 for t in exact]
         )
-    times = np.array(microseconds, dtype=np.float64)
+    times = np.fromiter(microseconds, np.float64, len(microseconds))
     times[~((times >= 0) & (times < _MAX_US))] = -0.001
     # The fraction is scaled apart, since the product would have more digits than a float holds.
     whole = np.floor(times)

@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import attrs
-import numpy as np
-import psutil
 
 from tracelens_core.declarations import Executor
 from tracelens_core.errors import InputError, PluginError, suggestion
 from tracelens_core.model.trace import Trace
 from tracelens_core.options import RunOptions
 from tracelens_core.plugins import BUNDLED, install_hint
+from tracelens_core.processes import rank_workers_for
 from tracelens_core.ranks.discovery import Candidate
-from tracelens_core.reading.containers import is_wrapped
 from tracelens_core.reading.source import Progress, Source
 
 if TYPE_CHECKING:
@@ -29,12 +27,6 @@ T = TypeVar("T")
 Task: TypeAlias = "Callable[[Pipeline, Candidate, Iterator[Trace]], T]"
 
 _LOCAL = "local"
-# A worker's peak memory, estimated from its file: traces compress about 20-fold, and their
-# columns take less room than their text.
-_WORKER_BYTES = 150 << 20
-_INFLATION = 20
-# Less text than this is read sooner than workers start.
-_WORTH_A_POOL_BYTES = 100 << 20
 
 
 @attrs.frozen
@@ -63,7 +55,7 @@ def work(
     """What a worker process runs."""
     from tracelens_core.pipeline import Pipeline
 
-    options = dict(settings)
+    options: dict[str, Any] = settings | {"jobs": 1}  # the other cores have ranks of their own
     names = options.pop("plugins", ())
     plugins = [*objects, *(names.split(",") if isinstance(names, str) else names)]
     return _attempt(Pipeline(plugins, **options), candidate, task)
@@ -75,8 +67,8 @@ def run_all(
     if not candidates:
         return
     options = pipeline.options(RunOptions)
-    sizes = [_text_bytes(candidate.path) for candidate in candidates]
-    jobs = min(options.jobs or _jobs_that_fit(sizes), len(candidates))
+    sizes = [Source(candidate.path).estimated_bytes for candidate in candidates]
+    jobs = min(options.jobs or rank_workers_for(sizes), len(candidates))
     outcomes: Iterator[Outcome[T]]
     if _executor(pipeline).name == _LOCAL and jobs == 1:
         outcomes = (_attempt(pipeline, candidate, task) for candidate in candidates)
@@ -141,32 +133,3 @@ def _in_pool(
                 finished.add(outcome.candidate)
                 yield outcome
     unfinished += itertools.filterfalse(finished.__contains__, candidates)
-
-
-def _text_bytes(path: Path) -> int:
-    total = 0
-    for file in path.rglob("*") if path.is_dir() else [path]:
-        with contextlib.suppress(OSError), file.open("rb") as stream:
-            total += file.stat().st_size * (_INFLATION if is_wrapped(stream.read(4)) else 1)
-    return total
-
-
-def _jobs_that_fit(sizes: list[int]) -> int:
-    """As many workers as there are cores, while the largest files fit in memory together."""
-    if sum(sizes) < _WORTH_A_POOL_BYTES:
-        return 1
-    import loky
-
-    needs = np.cumsum([_WORKER_BYTES + size for size in sorted(sizes, reverse=True)])
-    return max(min(int(loky.cpu_count()), int((needs <= _free_memory()).sum())), 1)
-
-
-def _free_memory() -> int:
-    free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):  # a container's or a Slurm job's own limit
-        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
-        folder = Path("/sys/fs/cgroup", group)
-        for limit in (parent / "memory.max" for parent in (folder, *folder.parents)):
-            if limit.is_file() and (text := limit.read_text().strip()).isdigit():
-                free = min(free, int(text))
-    return free

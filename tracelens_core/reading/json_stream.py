@@ -1,20 +1,22 @@
 """Reading a JSON document of any size whose bulk is arrays of records.
 
-The text is cut into pieces at what look like record boundaries, and msgspec decodes each whole.
-A piece starts at a true boundary, so if it decodes, its end was one too. Only a piece that fails
-is walked record by record, and each decision there rests on the text from that record on, so
-the result never depends on where the cuts fell.
+The text comes in pieces, and msgspec decodes each whole. If a piece starts at a true boundary and
+decodes, its end was one too. Only a piece that fails is walked record by record, and each decision
+there rests on the text from that record on, so the result never depends on where the cuts fell.
 """
 
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tracelens_core.diagnostics import Diagnostics
 from tracelens_core.errors import InputError
+from tracelens_core.processes import decoders_for
 from tracelens_core.reading.json_repair import (
     RecordDecoder,
     is_unfinished,
@@ -22,15 +24,17 @@ from tracelens_core.reading.json_repair import (
     salvage_header,
     scan,
 )
+from tracelens_core.reading.pieces import Pieces, as_array, cuts
 from tracelens_core.reading.source import Source
 
-PIECE_BYTES = 1 << 20
+T = TypeVar("T")
+
+_PIECE_BYTES = 1 << 20
 _CUTS_TRIED = 3
 _SHORT_RECORD_BYTES = 4096
 _REPAIR_REACH_BYTES = 1 << 16  # how far past a fault the end of its record is sought
 _REPAIR_ENDS_TRIED = 8
 
-_CUT = re.compile(rb"}\s*+,\s*+(?={)")
 _SEPARATORS = re.compile(r"[\s,]*+")
 _RECORD_END = re.compile(r'}(?=\s*+(?:,\s*+{\s*+"|,?+\s*+(?:]\s*+(?:}|,\s*+"|\Z)|\Z)))')
 _AFTER_RECORD = re.compile(r"\s*+(?:[,\]{]|\Z)")
@@ -39,6 +43,18 @@ _NOT_A_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 class _NeedMore(Exception):
     """The buffer ends before the record can be judged."""
+
+
+def _as_they_are(records: list[Any], _: Diagnostics) -> list[Any]:
+    return records
+
+
+def _digest_array(
+    record: type, digest: Callable[[list[Any], Diagnostics], T], array: bytes
+) -> tuple[T, Diagnostics] | None:
+    notes = Diagnostics()
+    records: list[Any] | None = RecordDecoder(record, notes).array(array)
+    return None if records is None else (digest(records, notes), notes)
 
 
 class JsonStream:
@@ -50,30 +66,41 @@ class JsonStream:
     """
 
     def __init__(
-        self, source: Source, arrays: Mapping[str, type], piece_bytes: int = PIECE_BYTES
+        self, source: Source, arrays: Mapping[str, type], piece_bytes: int = _PIECE_BYTES
     ) -> None:
         self.header: dict[str, Any] = {}
-        self._source = source
+        self._source, self._arrays = source, arrays
         self._decoders: dict[str, RecordDecoder[Any]] = {
             key: RecordDecoder(record, source.diagnostics) for key, record in arrays.items()
         }
         keys = b"|".join(re.escape(key.encode()) for key in arrays)
         self._opening = re.compile(rb'"(%b)"\s*+:\s*+\[' % keys)
-        self._piece_bytes = piece_bytes
         self._event_limit = source.limits.max_event_mb << 20
-        self._chunks = source.chunks()
+        self._pieces = Pieces(source.chunks(), piece_bytes)
         self._buffer = bytearray()
         self._exhausted = False
         self._closed = False  # whether the array being read has met its bracket
 
     def __iter__(self) -> Iterator[tuple[str, list[Any]]]:
+        return self._read(_as_they_are, workers=0)
+
+    def map(self, digest: Callable[[list[Any], Diagnostics], T]) -> Iterator[tuple[str, T]]:
+        """As iterating does, with `digest(records, diagnostics)` in place of each batch.
+
+        A large file's batches are digested on every core, so `digest` must be a module's function
+        that keeps no state, and its result should be quick to pickle.
+        """
+        jobs = decoders_for(self._source.estimated_bytes)
+        return self._read(digest, workers=min(jobs, self._source.limits.jobs or jobs) - 1)
+
+    def _read(
+        self, digest: Callable[[list[Any], Diagnostics], T], workers: int
+    ) -> Iterator[tuple[str, T]]:
         rest = bytearray()
         bare = self._source.head.lstrip().startswith(b"[")
         while key := self._open_array(rest, bare=bare and not rest):
-            self._closed = False
-            while not self._closed and (self._buffer or not self._exhausted):
-                if records := self._next_records(self._decoders[key]):
-                    yield key, records
+            with self._pieces.shared(partial(_digest_array, self._arrays[key], digest), workers):
+                yield from ((key, batch) for batch in self._read_array(key, digest))
             if not self._closed:
                 # The Trace Event format lets a bare array go without its closing bracket.
                 if not bare:
@@ -83,9 +110,21 @@ class JsonStream:
             rest += b"]"
         self.header = self._parse_header(rest.decode(errors="replace").strip())
 
+    def _read_array(self, key: str, digest: Callable[[list[Any], Diagnostics], T]) -> Iterator[T]:
+        self._closed = False
+        self._pieces.opening = bytes(self._buffer[: self._buffer.find(b":", 0, 64) + 1].lstrip())
+        while not self._closed and (self._buffer or not self._exhausted):
+            # With nothing left in the buffer, the next piece starts at a true boundary.
+            if not self._buffer and (ready := self._pieces.take_decoded()):
+                for note in ready[1]:
+                    self._source.diagnostics.add(note)
+                yield ready[0]
+            elif records := self._next_records(self._decoders[key]):
+                yield digest(records, self._source.diagnostics)
+
     def _fill(self, size: int) -> None:
         while len(self._buffer) < size and not self._exhausted:
-            chunk = next(self._chunks, None)
+            chunk = self._pieces.take_text()
             self._exhausted = chunk is None
             self._buffer += chunk or b""
 
@@ -110,29 +149,23 @@ class JsonStream:
         return key
 
     def _next_records(self, decoder: RecordDecoder[Any]) -> list[Any]:
-        self._fill(self._piece_bytes)
-        reach = min(len(self._buffer), self._piece_bytes)
-        cuts = list(_CUT.finditer(self._buffer, max(reach - 8192, 0), reach))
-        cuts = cuts or list(_CUT.finditer(self._buffer, 0, reach))
-        # Records mostly begin alike, and the objects nested in them otherwise.
-        first_key = self._buffer[: self._buffer.find(b":", 0, 64) + 1].lstrip(b", \t\r\n")
-        cuts = [cut for cut in cuts if self._buffer.startswith(first_key, cut.end())] or cuts
+        self._fill(1)
         # A cut inside a string or a nested list fails to decode, and is moved.
-        for cut in cuts[: -_CUTS_TRIED - 1 : -1]:
-            records = decoder.array(b"".join([b"[", self._buffer[: cut.start() + 1], b"]"]))
+        for cut in cuts(self._buffer, self._pieces.opening)[: -_CUTS_TRIED - 1 : -1]:
+            records = decoder.array(as_array(self._buffer, cut.start() + 1))
             if records is not None:
                 del self._buffer[: cut.end()]
                 return records
-        return self._walk(decoder, reach)
+        return self._walk(decoder)
 
-    def _walk(self, decoder: RecordDecoder[Any], reach: int) -> list[Any]:
-        """Take the records that start before `reach`, one by one."""
+    def _walk(self, decoder: RecordDecoder[Any]) -> list[Any]:
+        """Take the records in the buffer, one by one."""
         text = self._buffer.decode("latin-1")  # so that offsets in both are the same
         records: list[Any] = []
         position = 0
         while not self._closed:
             position = _SEPARATORS.match(text, position).end()  # type: ignore[union-attr]
-            if position >= reach:
+            if position >= len(text):
                 break
             if text[position] == "]":
                 self._closed = True

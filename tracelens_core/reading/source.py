@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ STANDARD_INPUT = "-"
 HEAD_BYTES = 1 << 18
 # Small files may compress as well as they like.
 _INFLATION_FLOOR_BYTES = 32 << 20
+_USUAL_INFLATION = 20
 
 Progress = Callable[[float], None]
 
@@ -55,6 +56,16 @@ class Source:
                     if len(head) >= HEAD_BYTES:
                         break
         return head[:HEAD_BYTES]
+
+    @property
+    def estimated_bytes(self) -> int:
+        """About how long the content is, without reading it; of all its files, for a folder."""
+        total = 0
+        for file in self.path.rglob("*") if self.is_folder else [self.path]:
+            with suppress(OSError), file.open("rb") as stream:
+                packed = containers.is_wrapped(stream.read(4))
+                total += file.stat().st_size * (_USUAL_INFLATION if packed else 1)
+        return total
 
     def chunks(self) -> Iterator[bytes]:
         """The whole content, in order. A damaged container gives what it can, with a warning."""

@@ -4,16 +4,14 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from tracelens_core import Diagnostics, JsonStream, Kind, Source, Thread, Trace, likely_plugin
 from tracelens_core.arrays import Interner, Ints, Mask
 from tracelens_core.trace_events import pair_spans
-from tracelens_pytorch import frames, header, schema
-from tracelens_pytorch.decoder import Decoder
+from tracelens_pytorch import batch, frames, header, schema, side_tables
+from tracelens_pytorch.batch import Columns
+from tracelens_pytorch.recording import Recording
 from tracelens_pytorch.signatures import NO_ARGUMENTS, Signatures
-
-Columns = dict[str, Ints]
 
 FORMAT = "pytorch"
 _CAPTURE_HINTS = {
@@ -40,55 +38,57 @@ def claims(source: Source) -> bool:
 def load(source: Source) -> Iterator[Trace]:
     event = schema.ExactEvent if _FRACTION_SINCE_1970.search(source.head) else schema.Event
     stream = JsonStream(source, {"traceEvents": event})
-    decoder = Decoder(source.diagnostics)
-    for _, events in stream:
-        decoder.add(events)
-    yield _trace(decoder, stream.header, source)
+    recording = Recording()
+    for _, piece in stream.map(batch.digest):
+        recording.add(piece)
+    yield _trace(recording, stream.header, source)
 
 
-def _trace(decoder: Decoder, head: dict[str, object], source: Source) -> Trace:
-    spans = decoder.take("spans")
+def _trace(recording: Recording, head: dict[str, object], source: Source) -> Trace:
+    spans = recording.take("spans")
     if not len(spans["uid"]):
         raise source.refuse(
             "it holds no PyTorch profiler events",
             "Its events have no category that PyTorch uses."
-            if any(schema.is_unknown(ph, cat) for ph, cat, _, _ in decoder.lanes)
+            if any(schema.is_unknown(ph, cat) for ph, cat, _, _ in recording.values["lane"])
             else "Check that the profiler was active, and its schedule reached an active step.",
         )
-    _count_unknown(decoder, source.diagnostics)
-    threads, thread_of_lane = _threads(decoder)
+    _count_unknown(recording, source.diagnostics)
+    threads, thread_of_lane = _threads(recording)
     spans["thread"] = thread_of_lane[spans["lane"]]
-    _close_pairs(decoder, spans, thread_of_lane)
-    # Batches are decoded kind by kind; from here on a uid finds its row by bisection.
-    order = np.argsort(spans["uid"], kind="stable")
-    for name in spans:
-        spans[name] = spans[name][order]
-    del order
-
-    _clip_frames(decoder, spans, source.diagnostics)
-    side = decoder.side.tables() | _place_on_devices(decoder, spans) | _read_ops(decoder, spans)
-    side["autograd_flows"] = _flows(decoder)
-    side["launches"] = _launches(decoder)
-    names = _interpret_names(decoder, spans)
+    _close_pairs(recording, spans, thread_of_lane)
+    _clip_frames(recording, spans, source.diagnostics)
+    device_events = recording.take("device")
+    _place_on_devices(recording, spans, device_events)
+    del spans["lane"]
+    uid = spans["uid"][device_events["row"]]
+    side = side_tables.of_records(recording) | side_tables.of_device_events(
+        recording, device_events, uid
+    )
+    signatures = recording.values["signature"]
+    spans["signature"][spans["signature"] == signatures.get(NO_ARGUMENTS, -1)] = -1
+    names = _interpret_names(recording, spans)
     keep = (spans["kind"] >= 0) & _has_sound_times(spans, source.diagnostics)
     if not keep.any():
         raise source.refuse("none of its events has a usable time", "Capture the trace again.")
-    origin = int(spans["start"][keep].min())
+    if not keep.all():
+        for name in spans:
+            spans[name] = spans[name][keep]
+    origin = int(spans["start"].min())
     spans["start"] -= origin
     identity = (
         f"{origin} {keep.sum()} {spans['duration'].sum()} {threads[spans['thread'].max()].pid}"
     )
-    del spans["lane"]
     for name, table in side.items():
         if "lane" in table:
             table["thread"] = thread_of_lane[table.pop("lane").to_numpy()]
         if "start" in table:
             side[name] = table[table["start"] >= 0].assign(start=table["start"] - origin)
     return Trace(
-        **{name: spans.pop(name)[keep] for name in list(spans)},  # type: ignore[arg-type]
+        **spans,  # type: ignore[arg-type]
         names=names,
         threads=threads,
-        signatures=Signatures(list(decoder.signatures)),
+        signatures=Signatures(list(signatures)),
         side={name: table for name, table in side.items() if len(table)},
         origin_ns=origin + header.base_time_ns(head),
         base_ns=header.base_time_ns(head),
@@ -99,8 +99,8 @@ def _trace(decoder: Decoder, head: dict[str, object], source: Source) -> Trace:
     )
 
 
-def _count_unknown(decoder: Decoder, diagnostics: Diagnostics) -> None:
-    lanes = zip(decoder.lanes, decoder.lane_counts.tolist(), strict=True)
+def _count_unknown(recording: Recording, diagnostics: Diagnostics) -> None:
+    lanes = zip(recording.values["lane"], recording.lane_counts.tolist(), strict=True)
     unknown = [(cat, count) for (ph, cat, _, _), count in lanes if schema.is_unknown(ph, cat)]
     categories = sorted({cat[:40] or "(none)" for cat, _ in unknown})
     diagnostics.info(
@@ -111,16 +111,18 @@ def _count_unknown(decoder: Decoder, diagnostics: Diagnostics) -> None:
     )
 
 
-def _threads(decoder: Decoder) -> tuple[list[Thread], Ints]:
+def _threads(recording: Recording) -> tuple[list[Thread], Ints]:
     """The distinct threads, and each lane's. `"123"` and `123` are the same id."""
 
     def plain(value: int | str) -> int | str:
         return int(value) if re.fullmatch(r"-?\d{1,20}", str(value)) else value
 
-    ids = [(plain(pid), plain(tid)) for _, _, pid, tid in decoder.lanes]
+    ids = [(plain(pid), plain(tid)) for _, _, pid, tid in recording.values["lane"]]
+    found = recording.take("titles")
     titles = {
-        (what, ids[lane] if what == "thread_name" else ids[lane][0]): title
-        for (what, lane), title in decoder.side.titles.items()
+        (what, ids[lane] if what == "thread_name" else ids[lane][0]): str(title)
+        for lane, (what, title) in zip(found["lane"], recording.spelt("title", found), strict=True)
+        if title is not None
     }
     distinct: Interner[tuple[int | str, int | str]] = Interner()
     thread_of_lane = distinct.ids(ids)
@@ -137,22 +139,23 @@ def _threads(decoder: Decoder) -> tuple[list[Thread], Ints]:
     return threads, thread_of_lane
 
 
-def _close_pairs(decoder: Decoder, spans: Columns, thread_of_lane: Ints) -> None:
+def _close_pairs(recording: Recording, spans: Columns, thread_of_lane: Ints) -> None:
     """Give each `B` event the duration that its `E` implies."""
-    rows = np.flatnonzero(np.array([lane[0] == "B" for lane in decoder.lanes])[spans["lane"]])
-    ends = decoder.take("ends")
+    rows = np.flatnonzero(
+        np.array([lane[0] == "B" for lane in recording.values["lane"]])[spans["lane"]]
+    )
+    ends = recording.take("ends")
     uid, lane, time = (np.append(spans[key][rows], ends[key]) for key in ("uid", "lane", "start"))
     order = np.argsort(uid)
     duration = pair_spans(thread_of_lane[lane[order]], time[order], order < len(rows))
     spans["duration"][rows] = duration[np.argsort(order)[: len(rows)]]
 
 
-def _clip_frames(decoder: Decoder, spans: Columns, diagnostics: Diagnostics) -> None:
-    found = decoder.take("frames")
-    rows = np.searchsorted(spans["uid"], found["uid"])
+def _clip_frames(recording: Recording, spans: Columns, diagnostics: Diagnostics) -> None:
+    rows = np.flatnonzero(spans["kind"] == Kind.FRAME)
     start, number, thread = (spans[key][rows] for key in ("start", "correlation", "thread"))
     end = start + spans["duration"][rows]
-    clipped = frames.clipped_ends(start, end, number, found["parent"], thread)
+    clipped = frames.clipped_ends(start, end, number, recording.take("frames")["caller"], thread)
     spans["duration"][rows] = clipped - start
     diagnostics.info(
         "clipped_frames",
@@ -161,68 +164,29 @@ def _clip_frames(decoder: Decoder, spans: Columns, diagnostics: Diagnostics) -> 
     )
 
 
-def _place_on_devices(decoder: Decoder, spans: Columns) -> dict[str, pd.DataFrame]:
+def _place_on_devices(recording: Recording, spans: Columns, found: Columns) -> None:
     """Fill in device and stream, from the arguments or else from pid and tid."""
-    found = decoder.take("device")
-    rows = np.searchsorted(spans["uid"], found["uid"])
-    ids = np.array([[schema.number_in(part) for part in lane[2:]] for lane in decoder.lanes])
+    rows = found["row"]
+    ids = np.array(
+        [[schema.number_in(part) for part in lane[2:]] for lane in recording.values["lane"]]
+    )
     pid, tid = ids[spans["lane"][rows]].T
     device = np.where(found["device"] >= 0, found["device"], np.maximum(pid, 0))
     if device.max(initial=0) > _MAX_DEVICE:  # process ids, in a file that names no devices
         device = np.unique(device, return_inverse=True)[1] % _MAX_DEVICE
-    stream = np.array([schema.number_in(s) for s in decoder.streams], np.int64)[found["stream"]]
+    stream = np.array([schema.number_in(s) for s in recording.values["queue"]], np.int64)[
+        found["queue"]
+    ]
     spans["device"] = np.full(len(spans["uid"]), -1, np.int16)
     spans["stream"] = np.full(len(spans["uid"]), -1, np.int64)
     spans["device"][rows], spans["stream"][rows] = device, np.where(stream >= 0, stream, tid)
     spans["thread"][rows] = -1
 
-    sizes = [[*_three(grid), *_three(block)] for grid, block in decoder.side.geometries]
-    geometry = pd.DataFrame(
-        np.array(sizes, np.int64).reshape(-1, 6)[found["geometry"]],
-        columns=[f"{what}_{axis}" for what in ("grid", "block") for axis in "xyz"],
-    ).assign(uid=found["uid"], registers=found["registers"], shared_memory=found["shared_memory"])
-    copies = pd.DataFrame({"uid": found["uid"], "bytes": found["bytes"]})
-    nodes = pd.DataFrame({"uid": found["uid"], "node": found["graph_node"]})
-    return {
-        "geometry": geometry[geometry["grid_x"] >= 0],
-        "copies": copies[copies["bytes"] >= 0],
-        "graph_nodes": nodes[nodes["node"] > 0],
-    }
 
-
-def _three(sizes: tuple[int, ...]) -> tuple[int, ...]:
-    return (*sizes, 1, 1)[:3] if sizes and all(0 <= s < 1 << 62 for s in sizes) else (-1, -1, -1)
-
-
-def _read_ops(decoder: Decoder, spans: Columns) -> dict[str, pd.DataFrame]:
-    found = decoder.take("ops")
-    known = found["signature"] != decoder.signatures.get(NO_ARGUMENTS, -1)
-    spans["signature"] = np.full(len(spans["uid"]), -1, np.int32)
-    rows = np.searchsorted(spans["uid"], found["uid"][known])
-    spans["signature"][rows] = found["signature"][known]
-    numbered = found["sequence"] >= 0
-    columns = {key: found[key][numbered] for key in ("uid", "sequence", "forward_thread")}
-    return {"autograd": pd.DataFrame(columns)}
-
-
-def _launches(decoder: Decoder) -> pd.DataFrame:
-    found = decoder.take("launches")
-    kernel = pd.Categorical.from_codes(
-        found["kernel"], pd.Index(list(decoder.launched), dtype=object)
-    )
-    return pd.DataFrame({"uid": found["uid"], "kernel": kernel})
-
-
-def _flows(decoder: Decoder) -> pd.DataFrame:
-    found = decoder.take("flows")
-    begins = np.array([lane[0] == "s" for lane in decoder.lanes])[found["lane"]]
-    return pd.DataFrame({key: found[key] for key in ("id", "lane", "start")}).assign(begins=begins)
-
-
-def _interpret_names(decoder: Decoder, spans: Columns) -> list[str]:
+def _interpret_names(recording: Recording, spans: Columns) -> list[str]:
     """Settle kinds and roles, once per distinct pair of kind and name."""
     spelt: Interner[str] = Interner()
-    spans["name"] = spelt.ids(map(frames.with_backslashes, decoder.names))[spans["name"]]
+    spans["name"] = spelt.ids(map(frames.with_backslashes, recording.values["name"]))[spans["name"]]
     names = list(spelt)
     pair = spans["name"] * np.int64(len(Kind)) + spans["kind"]
     kinds, roles = np.zeros((2, len(names) * len(Kind)), np.int8)

@@ -11,6 +11,7 @@ from tracelens_core import Kind, Role, kernel_role
 
 EMPTY = Raw(b"{}")
 ABSENT = Raw(b"null")
+HOST_MEMORY = 0  # c10::DeviceType::CPU
 
 
 class Event(msgspec.Struct, gc=False):
@@ -70,6 +71,45 @@ class DeviceArgs(CallArgs, gc=False):
     collective: str | None = field(default=None, name="Collective name")
 
 
+class TitleArgs(msgspec.Struct):
+    name: str | int | None = None
+    labels: str | None = None
+
+
+class AllocationArgs(msgspec.Struct, gc=False):
+    device_type: int = field(default=HOST_MEMORY, name="Device Type")
+    device: int = field(default=-1, name="Device Id")
+    address: int = field(default=0, name="Addr")
+    bytes: int = field(default=0, name="Bytes")
+    total_allocated: int | None = field(default=None, name="Total Allocated")
+    total_reserved: int | None = field(default=None, name="Total Reserved")
+
+
+class SyncArgs(msgspec.Struct, gc=False):
+    correlation: int = 0
+    device: int = -1
+    stream: int = -1
+    wait_on_stream: int = -1
+    wait_on_correlation: int = field(default=-1, name="wait_on_cuda_event_record_corr_id")
+
+
+class CollectiveArgs(msgspec.Struct, gc=False):
+    name: str | None = field(default=None, name="Collective name")
+    group: str | int | None = field(default=None, name="Process Group Name")
+    group_description: str | None = field(default=None, name="Process Group Description")
+    group_ranks: str | list[int] | None = field(default=None, name="Process Group Ranks")
+    group_size: int | None = field(default=None, name="Group size")
+    dtype: str | None = None
+    in_elements: int | None = field(default=None, name="In msg nelems")
+    out_elements: int | None = field(default=None, name="Out msg nelems")
+    in_splits: str | list[int] | None = field(default=None, name="In split size")
+    out_splits: str | list[int] | None = field(default=None, name="Out split size")
+    sequence: int | None = field(default=None, name="Seq")
+    source_rank: int | None = field(default=None, name="Src Rank")
+    destination_rank: int | None = field(default=None, name="Dst Rank")
+    comms_id: Raw = field(default=ABSENT, name="Comms Id")  # may pass int64, so it stays text
+
+
 class Track(IntEnum):
     """What events that are no spans of the Trace are good for. Spans go by their Kind."""
 
@@ -111,7 +151,7 @@ def number_in(text: int | str) -> int:
 
 def track_of(phase: str, category: str) -> int:
     category = category.lower()
-    if phase == "X":
+    if phase in ("X", "B"):
         return _SPANS.get(category, Track.IGNORED)
     if phase in ("s", "f") and category in ("fwdbwd", "forward_backward", "fwd_bwd"):
         return Track.AUTOGRAD_FLOW

@@ -1,0 +1,67 @@
+"""Worker processes on this machine, and how many of them fit."""
+
+import contextlib
+import itertools
+import signal
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+
+# Less text than this is read sooner than workers start.
+_WORTH_A_PROCESS_BYTES = 100 << 20
+# What a rank's worker needs besides its columns, which take less room than their text.
+_RANK_WORKER_BYTES = 150 << 20
+# One process inflates a file for all that decode it, and cannot feed more than this many.
+_MAX_DECODERS = 8
+
+
+@contextlib.contextmanager
+def local_pool(jobs: int) -> Iterator[Executor]:
+    # Unlike the standard pool, loky's needs no `__main__` guard in the caller's script, and
+    # can send plugins that were defined there.
+    import loky
+
+    pool = loky.ProcessPoolExecutor(
+        jobs,
+        initializer=signal.signal,  # Ctrl-C is for the main process to answer
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        env={"OPENBLAS_NUM_THREADS": "1"},
+    )
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def decoders_for(text_bytes: int) -> int:
+    """How many processes, this one included, should decode one file."""
+    worthwhile = min(1 + text_bytes // _WORTH_A_PROCESS_BYTES, _MAX_DECODERS)
+    return min(worthwhile, _cores()) if worthwhile > 1 else 1
+
+
+def rank_workers_for(text_bytes: Sequence[int]) -> int:
+    """As many as there are cores, while the largest files fit in memory together."""
+    if sum(text_bytes) < _WORTH_A_PROCESS_BYTES:
+        return 1
+    needs = itertools.accumulate(_RANK_WORKER_BYTES + n for n in sorted(text_bytes, reverse=True))
+    free = _free_memory()
+    return max(min(_cores(), sum(need <= free for need in needs)), 1)
+
+
+def _cores() -> int:
+    import loky
+
+    return int(loky.cpu_count())
+
+
+def _free_memory() -> int:
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # a container's or a Slurm job's own limit
+        group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
+        folder = Path("/sys/fs/cgroup", group)
+        for limit in (parent / "memory.max" for parent in (folder, *folder.parents)):
+            if limit.is_file() and (text := limit.read_text().strip()).isdigit():
+                free = min(free, int(text))
+    return free

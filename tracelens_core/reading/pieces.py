@@ -1,0 +1,135 @@
+"""Cutting JSON text at what look like record boundaries, and decoding the pieces on every core."""
+
+import contextlib
+import re
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracelens_core.processes import local_pool
+
+# Gives None for a JSON array that is not sound.
+Decode = Callable[[bytes], Any]
+
+_CUT = re.compile(rb"}\s*+,\s*+(?={|\Z)")
+_NEAR_THE_END_BYTES = 8192
+# Per worker: the pieces that wait for it, and all that are held ahead of the reader.
+_QUEUED, _AHEAD = 3, 8
+
+
+def cuts(text: bytearray, opening: bytes) -> list[re.Match[bytes]]:
+    """The last gaps between objects. `opening` is how records begin, as those in them seldom do."""
+    found = list(_CUT.finditer(text, max(len(text) - _NEAR_THE_END_BYTES, 0)))
+    found = found or list(_CUT.finditer(text))
+    return [c for c in found if text.startswith(opening, c.end()) or c.end() == len(text)] or found
+
+
+def as_array(text: bytes | bytearray, end: int) -> bytes:
+    with memoryview(text) as view:
+        return b"".join([b"[", view[:end], b"]"])
+
+
+class _Piece(NamedTuple):
+    text: bytes
+    records_end: int  # 0 if it ends at no cut
+
+
+class Pieces:
+    """A file's text in order. Each piece is taken once, either as text or already decoded."""
+
+    def __init__(self, chunks: Iterator[bytes], size: int) -> None:
+        self.opening = b""
+        self._chunks, self._size = chunks, size
+        self._uncut = bytearray()
+        self._ahead: deque[tuple[_Piece, Future[Any]]] = deque()
+        self._crew: _Crew | None = None
+
+    def take_text(self) -> bytes | None:
+        piece = self._ahead.popleft()[0] if self._ahead else self._cut()
+        return piece.text if piece else None
+
+    def take_decoded(self) -> Any:
+        """The next piece's result; or None, which leaves the piece to be taken as text."""
+        crew = self._crew
+        if not crew or not crew.is_ready():
+            return None
+        while len(self._ahead) < _AHEAD * crew.workers:
+            hungry = sum(not job.done() for _, job in self._ahead) < _QUEUED * crew.workers
+            if (not hungry and self._ahead[0][1].done()) or not (piece := self._cut()):
+                break
+            # While the workers have enough, this process decodes a share rather than wait.
+            self._ahead.append((piece, crew.decode(piece, here=not hungry)))
+        try:
+            result = self._ahead[0][1].result() if self._ahead else None
+        except (BrokenExecutor, OSError):
+            result = self._crew = None
+        if result is not None:
+            self._ahead.popleft()
+        return result
+
+    @contextlib.contextmanager
+    def shared(self, decode: Decode, workers: int) -> Iterator[None]:
+        """Within the block, workers decode ahead. Where none can start, all stays text."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError, NotImplementedError):
+                if workers:
+                    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tracelens-"))
+                    pool = stack.enter_context(local_pool(workers))
+                    self._crew = _Crew(pool, workers, decode, Path(folder))
+            try:
+                yield
+            finally:
+                self._crew = None
+                self._uncut[:0] = b"".join(piece.text for piece, _ in self._ahead)
+                self._ahead.clear()
+
+    def _cut(self) -> _Piece | None:
+        while len(self._uncut) < self._size and (chunk := next(self._chunks, None)) is not None:
+            self._uncut += chunk
+        text = self._uncut[: self._size] if len(self._uncut) > 2 * self._size else self._uncut
+        inner = [cut for cut in cuts(text, self.opening) if cut.end() < len(text)]
+        records_end, end = (inner[-1].start() + 1, inner[-1].end()) if inner else (0, len(text))
+        with memoryview(self._uncut) as view:
+            piece = _Piece(view[:end].tobytes(), records_end)
+        del self._uncut[:end]
+        return piece if end else None
+
+
+class _Crew:
+    """Pieces reach the workers through scratch files, at a fraction of a pipe's cost."""
+
+    def __init__(self, pool: Executor, workers: int, decode: Decode, folder: Path) -> None:
+        self.workers = workers
+        self._pool, self._decode, self._folder = pool, decode, folder
+        self._slots: list[Future[Any]] = []
+        self._started = pool.submit(decode, b"[]")
+
+    def is_ready(self) -> bool:
+        return self._started.done() and not self._started.exception()
+
+    def decode(self, piece: _Piece, *, here: bool) -> Future[Any]:
+        if piece.records_end and not here:
+            with contextlib.suppress(BrokenExecutor, OSError):
+                return self._send(piece)
+        job: Future[Any] = Future()
+        array = as_array(piece.text, piece.records_end)
+        job.set_result(self._decode(array) if piece.records_end else None)
+        return job
+
+    def _send(self, piece: _Piece) -> Future[Any]:
+        slot = next((n for n, job in enumerate(self._slots) if job.done()), len(self._slots))
+        path = self._folder / str(slot)
+        # Written over and never truncated, so that its pages are reused.
+        with path.open("r+b" if slot < len(self._slots) else "wb") as file:
+            file.writelines([b"[", memoryview(piece.text)[: piece.records_end], b"]"])
+        job = self._pool.submit(_decode_file, self._decode, path, piece.records_end + 2)
+        self._slots[slot : slot + 1] = [job]
+        return job
+
+
+def _decode_file(decode: Decode, path: Path, size: int) -> Any:
+    with path.open("rb") as file:
+        return decode(file.read(size))
