@@ -6,6 +6,7 @@ from hypothesis import given, strategies as st
 from seeded import seeded
 
 from tracelens_core import Kind, Trace, analyse, arrange, prune
+from tracelens_core.builtin import nesting
 from tracelens_core.testing import TraceBuilder
 
 
@@ -168,3 +169,32 @@ def test_a_tree_100_000_deep_is_ordinary(run_pipeline):
     assert len(report.tree.ancestors(depth + 1)) == depth + 1
     row = dict(report)["ops_summary"].iloc[0]
     assert (row["name"], row["total_subtree_kernel_time_sum"]) == ("op", 5)
+
+
+def test_a_short_op_that_overlaps_its_sibling_keeps_its_launch(builder, run_pipeline):
+    builder.op("first", 0, 10)
+    builder.op("second", 9.8, 0.9)
+    builder.kernel("kernel", 20, 5, launch=builder.launch(10.2, 0.3))
+    assert run_pipeline(builder)["ops_summary"]["name"].tolist() == ["second"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_nesting_by_columns_agrees_with_one_event_at_a_time(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    spans = [(0, 10**6)]
+    for low, high in spans:  # a sound tree, which then has some of its ends moved
+        if len(spans) < 600:
+            spans += np.sort(random.integers(low, high + 1, 6)).reshape(3, 2).tolist()
+    tick = random.choice([1, 100, 1000])
+    start, end = np.array(spans).T // tick * tick
+    end = end + (random.random(len(end)) < seed / 400) * random.integers(-3, 6, len(end)) * 500
+    trace = Trace(
+        start=start,
+        duration=(end - start).clip(0),
+        kind=random.choice([Kind.FRAME, Kind.OP, Kind.RUNTIME], len(end)),
+        name=np.zeros(len(end)),
+        names=["event"],
+    )
+    by_columns = nesting.parents(trace)
+    monkeypatch.setattr(nesting, "_FEW_ROWS", len(trace))
+    assert by_columns.tolist() == nesting.parents(trace).tolist()

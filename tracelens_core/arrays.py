@@ -1,4 +1,4 @@
-"""Small tools for working on columns."""
+"""Small tools for working on columns. pandas is imported late, as decoding workers need none."""
 
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -14,6 +14,10 @@ Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 K = TypeVar("K", bound=Hashable)
+
+_FEW_ROWS = 1000
+# Keys are looked up in a table of their whole range, up to this many entries for each row.
+_SPARSEST = 4
 
 
 class Interner(dict[K, int]):
@@ -34,20 +38,61 @@ def ranges(first: Ints, stop: Ints) -> tuple[Ints, Ints]:
     return source, np.arange(len(source)) + (first - (np.cumsum(counts) - counts))[source]
 
 
+def sort_order(*keys: Ints) -> Ints:
+    """The rows sorted by the first key, then the next; ties keep their order.
+
+    As many keys as fit are packed into one integer with the row, since numpy sorts values
+    several times faster than it sorts indices.
+    """
+    size = len(keys[0])
+    if size < _FEW_ROWS:
+        return np.lexsort(keys[::-1])
+    row_bits, pending, order = size.bit_length(), list(keys), None
+    while pending:
+        packed, used = np.arange(size), row_bits
+        while pending:
+            least = int(pending[-1].min())
+            if (bits := (int(pending[-1].max()) - least).bit_length()) + used > 63:
+                break
+            key = (pending.pop() if order is None else pending.pop()[order]).astype(np.int64)
+            key -= least
+            key <<= used
+            packed |= key
+            used += bits
+        if used > row_bits or not pending:
+            packed.sort()
+            packed &= (1 << row_bits) - 1
+        else:
+            too_wide = pending.pop() if order is None else pending.pop()[order]
+            packed = np.argsort(too_wide, kind="stable")
+        order = packed if order is None else order[packed]
+    assert order is not None
+    return order
+
+
 def lookup(keys: Ints, wanted: Ints) -> Ints:
     """The position in `keys` of each wanted value (the last, if it repeats), or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)
-    order = np.argsort(keys, kind="stable")
+    least, most = int(keys.min()), int(keys.max())
+    if most - least < _SPARSEST * (len(keys) + len(wanted)) and wanted.dtype.kind == "i":
+        positions = np.full(most - least + 2, -1, np.int32)  # the last is for all that is outside
+        positions[np.subtract(keys, least, dtype=np.int64)] = np.arange(len(keys), dtype=np.int32)
+        places = np.subtract(wanted, least, dtype=np.int64)
+        places[(wanted < least) | (wanted > most)] = -1
+        places[:] = positions[places]
+        return places
+    order = sort_order(keys)
     found = order[np.searchsorted(keys[order], wanted, side="right") - 1]
     return np.where(keys[found] == wanted, found, -1)
 
 
 def gather(values: NDArray[Any], rows: Ints, missing: object = -1) -> NDArray[Any]:
     """`values[rows]`, with `missing` where the row is -1."""
-    result = np.full(len(rows), missing, dtype=values.dtype)
-    known = rows >= 0
-    result[known] = values[rows[known]]
+    if not len(values):
+        return np.full(len(rows), missing, dtype=values.dtype)
+    result: NDArray[Any] = values[rows]
+    np.copyto(result, np.full(1, missing, dtype=values.dtype), where=rows < 0)
     return result
 
 
@@ -58,8 +103,29 @@ def objects(values: Iterable[object]) -> NDArray[np.object_]:
 
 def categorical(texts: Iterable[str | None], ids: Ints) -> "pd.Categorical[Any]":
     """`texts[ids]` as a column. Texts may repeat; None, or an id of -1, gives a blank."""
-    import pandas as pd  # not above, since decoding workers use this module
+    import pandas as pd
 
     codes, distinct = pd.factorize(objects(texts))
     column = gather(codes.astype(np.int32), ids)
     return pd.Categorical.from_codes(column, pd.Index(distinct, dtype=object), validate=False)
+
+
+def group_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Each row's number among the distinct rows, by first sight; and each number's first row."""
+    import pandas as pd
+
+    number = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes, distinct = pd.factorize(column)
+        number = pd.factorize(number * (len(distinct) + 1) + codes)[0]
+    return number, np.flatnonzero(np.diff(np.maximum.accumulate(number), prepend=-1))
+
+
+def totals_by(keys: NDArray[Any], values: NDArray[Any]) -> dict[Any, float]:
+    """The sum of the values for each key that is not blank, the largest first."""
+    import pandas as pd
+
+    codes, distinct = pd.factorize(keys)
+    sums = np.bincount(codes + 1, values, len(distinct) + 1)[1:]
+    order = np.argsort(-sums, kind="stable")
+    return dict(zip(distinct[order].tolist(), sums[order].tolist(), strict=True))

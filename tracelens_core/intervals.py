@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracelens_core.arrays import Floats, Ints, ranges
+from tracelens_core.arrays import Floats, Ints, ranges, sort_order
 
 __all__ = [
     "Intervals",
@@ -69,13 +69,15 @@ def covered(merged: Intervals, start: Ints, end: Ints) -> Ints:
 
 def added_length(start: Ints, end: Ints, group: Ints) -> Ints:
     """What each interval adds to the earlier ones of its group; a group sums to its union."""
-    order = np.lexsort((-end, start, group))
+    order = sort_order(group, start, -end)
     start, end, group = start[order], end[order], group[order]
     # A running maximum of the ends' ranks, lifted per group so that none leaks into the next.
-    ends, rank = np.unique(end, return_inverse=True)
+    by_end = sort_order(end)
+    rank = np.empty_like(by_end)
+    rank[by_end] = np.arange(len(end))
     opens = np.append(True, group[1:] != group[:-1])[: len(group)]
-    lift = np.cumsum(opens) * len(ends)
-    reached = ends[np.maximum.accumulate(rank + lift) - lift]
+    lift = np.cumsum(opens) * len(end)
+    reached = end[by_end[np.maximum.accumulate(rank + lift) - lift]]
     begins = np.where(opens, start, np.maximum(start, np.roll(reached, 1)))
     added = np.empty_like(start)
     added[order] = np.maximum(end - begins, 0)

@@ -46,7 +46,6 @@ class Report(Mapping[str, pd.DataFrame]):
         self._left_out: dict[str, NotApplicable] = {}
         self._building: list[str] = []
         self._shared: dict[object, Any] = {}
-        self._arch: Arch | None = None
 
     @property
     def trace(self) -> Trace:
@@ -64,9 +63,7 @@ class Report(Mapping[str, pd.DataFrame]):
     @property
     def arch(self) -> Arch:
         """The spec that `--arch` names, else the device's. Raises NotApplicable with neither."""
-        if self._arch is None:
-            self._arch = arch_of(self.trace, self.pipeline.archs, self.pipeline.arch)
-        return self._arch
+        return self.cached(_arch)
 
     def predict(self, factors: Floats) -> float | None:
         """Ask the `predict` hook. None if no plugin can tell."""
@@ -78,7 +75,12 @@ class Report(Mapping[str, pd.DataFrame]):
     def cached(self, make: Callable[[Report], T]) -> T:
         """`make(report)`, computed once: for what several tables of a plugin share."""
         if make not in self._shared:
-            self._shared[make] = make(self)
+            try:
+                self._shared[make] = make(self)
+            except NotApplicable as reason:
+                self._shared[make] = reason
+        if isinstance(self._shared[make], NotApplicable):
+            raise self._shared[make]
         value: T = self._shared[make]
         return value
 
@@ -190,6 +192,10 @@ class Report(Mapping[str, pd.DataFrame]):
             message = f"Left out, because {reason}: {', '.join(names)}."
             notes.info("tables_left_out", message, len(names), remedy=remedy)
         return list(notes)
+
+
+def _arch(report: Report) -> Arch:
+    return arch_of(report.trace, report.pipeline.archs, report.pipeline.arch)
 
 
 def _summary(report: Report) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, Kind, Report, Table, intervals
-from tracelens_core.arrays import gather
+from tracelens_core.arrays import gather, lookup
 
 
 def host_ops(report: Report) -> pd.DataFrame:
@@ -18,7 +18,7 @@ def host_ops(report: Report) -> pd.DataFrame:
     name, start, duration = trace.name[rows], trace.start[rows], trace.duration[rows]
     above = gather(tree.nearest(counted), tree.parent[rows])
     inner = above >= 0
-    inside = np.bincount(np.searchsorted(rows, above[inner]), duration[inner], len(rows))
+    inside = np.bincount(lookup(rows, above[inner]), duration[inner], len(rows))
     # An op that calls itself must not count its time twice.
     group = name.astype(np.int64) * (len(trace.threads) + 1) + trace.thread[rows]
     times = {

@@ -3,20 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Kind, Trace
-from tracelens_core.arrays import Ints, gather, lookup
+from tracelens_core import Kind, Trace, intervals
+from tracelens_core.arrays import Ints, Mask, gather, lookup, sort_order
 
 # Clocks and rounding let a child outlast its parent by this much.
 _TOLERANCE_NS = 1000
 # Rows become Python lists in batches of this size, to bound the memory.
 _BATCH = 1 << 16
-_NEVER = 1 << 63
+_FEW_ROWS = 200
+_MAX_LEAPS = 4096
+_NEVER = (1 << 63) - 1
 
 
 def parents(trace: Trace) -> Ints:
     parent = np.full(len(trace), -1, dtype=np.int32)
-    rows = np.flatnonzero((trace.kind >= Kind.FRAME) & ~trace.on_device)
-    rows = rows[_nesting_order(trace, rows)]
+    rows = _nesting_order(trace, np.flatnonzero((trace.kind >= Kind.FRAME) & ~trace.on_device))
     overruns = 0
     for thread_rows in np.split(rows, np.flatnonzero(np.diff(trace.thread[rows])) + 1):
         overruns += _nest(trace, thread_rows, parent)
@@ -32,30 +33,70 @@ def parents(trace: Trace) -> Ints:
 
 def _nesting_order(trace: Trace, rows: Ints) -> Ints:
     """By thread and start; of equal starts, the enclosing event first."""
-    start, thread = trace.start[rows], trace.thread[rows]
-    order = np.lexsort((start, thread))
-    tied = np.diff(start[order]) == 0
+    rows = rows[sort_order(trace.thread[rows], trace.start[rows])]
+    tied = np.diff(trace.start[rows]) == 0
     # Few events share a start, so only they pay for the further keys.
     places = np.flatnonzero(np.append(tied, False)[: len(rows)] | np.append(False, tied))
-    ties = rows[order[places]]
-    keys = (trace.correlation[ties], trace.kind[ties], -trace.duration[ties], trace.start[ties])
-    order[places] = order[places][np.lexsort((*keys, trace.thread[ties]))]
-    return order
+    ties = rows[places]
+    keys = (trace.start[ties], -trace.duration[ties], trace.kind[ties], trace.correlation[ties])
+    rows[places] = ties[sort_order(trace.thread[ties], *keys)]
+    return rows
 
 
 def _nest(trace: Trace, rows: Ints, parent: Ints) -> int:
     """Fill in the parents of one thread's rows, and count the overruns."""
+    start = trace.start[rows]
+    end = start + trace.duration[rows]
+    # On a coarse clock, a call of no length at an op's very end is the op's.
+    start -= (end == start) & (trace.kind[rows] == Kind.RUNTIME)
+    if len(rows) > _FEW_ROWS and (around := _open_at_start(start, end)) is not None:
+        parent[rows] = gather(rows, around)
+        in_doubt = _near_overruns(start, end, around)
+        rows, start, end = rows[in_doubt], start[in_doubt], end[in_doubt]
+    return _nest_one_by_one(trace, rows, start, end, parent)
+
+
+def _open_at_start(start: Ints, end: Ints) -> Ints | None:
+    """The last earlier event that is still open as each starts, or -1. None if they nest deeply."""
+    end = np.append(end, _NEVER)
+    around = np.arange(-1, len(start) - 1)
+    seeking = np.flatnonzero(np.append(_NEVER, end[:-2]) <= start)
+    for _ in range(_MAX_LEAPS):
+        if not len(seeking):
+            return around
+        # What had closed before an earlier event started has closed before this one too.
+        around[seeking] = further = around[around[seeking]]
+        seeking = seeking[end[further] <= start[seeking]]
+    return None
+
+
+def _near_overruns(start: Ints, end: Ints, around: Ints) -> Mask:
+    """The events that touch the start or the overhang of one that outlasts the event around it.
+
+    Only their parents can differ from `around`, and all that may hold them is among them.
+    """
+    limit = gather(end, around, _NEVER)
+    stepped_back = np.flatnonzero(start[1:] < start[:-1]) + 1  # calls of no length
+    limit[stepped_back] = start[stepped_back]
+    late = np.flatnonzero(end > limit)
+    if not len(late):
+        return np.zeros(len(start), bool)
+    trouble = intervals.merge(
+        np.append(start[late], limit[late]) - 1, np.append(start[late], end[late]) + 2
+    )
+    following = np.searchsorted(trouble.end, start, side="right")
+    touches: Mask = np.append(trouble.start, _NEVER)[following] <= end
+    return touches
+
+
+def _nest_one_by_one(trace: Trace, rows: Ints, starts: Ints, ends: Ints, parent: Ints) -> int:
     stack: list[tuple[int, int]] = []
     top, top_end = -1, _NEVER
     overruns = 0
     for first in range(0, len(rows), _BATCH):
-        batch = rows[first : first + _BATCH]
-        starts = trace.start[batch]
-        ends = starts + trace.duration[batch]
-        # On a coarse clock, a call of no length at an op's very end is the op's.
-        starts = starts - ((ends == starts) & (trace.kind[batch] == Kind.RUNTIME))
+        batch = [column[first : first + _BATCH].tolist() for column in (rows, starts, ends)]
         found = []
-        for row, start, end in zip(batch.tolist(), starts.tolist(), ends.tolist(), strict=True):
+        for row, start, end in zip(*batch, strict=True):
             while start >= top_end:
                 top, top_end = stack.pop()
             if end > top_end:
@@ -67,12 +108,15 @@ def _nest(trace: Trace, rows: Ints, parent: Ints) -> int:
                         if trace.kind[row] != Kind.OP:
                             break
                     top, top_end = stack.pop()
+                # A short op that lies mostly past the end would lose its launches too.
+                while end - top_end > top_end - start and trace.kind[row] == Kind.OP:
+                    top, top_end = stack.pop()
                 overruns += overran
                 end = min(end, top_end)
             found.append(top)
             stack.append((top, top_end))
             top, top_end = row, end
-        parent[batch] = found
+        parent[batch[0]] = found
     return overruns
 
 
@@ -80,12 +124,11 @@ def _link(trace: Trace, parent: Ints) -> None:
     """A launch owns every device event with its id, so a graph launch needs no special case."""
     calls = np.flatnonzero((trace.kind == Kind.RUNTIME) & (trace.correlation != 0))
     events = np.flatnonzero(trace.on_device)
-    calls = calls[np.isin(trace.correlation[calls], trace.correlation[events])]
+    calls = calls[lookup(trace.correlation[events], trace.correlation[calls]) >= 0]
     # Where a runtime call and the driver call inside it share an id, the outer one is the launch.
-    calls = calls[
-        gather(trace.correlation * (trace.kind == Kind.RUNTIME), parent[calls], 0)
-        != trace.correlation[calls]
-    ]
+    above = parent[calls]
+    same_id = gather(trace.correlation, above, 0) == trace.correlation[calls]
+    calls = calls[~(same_id & (gather(trace.kind, above) == Kind.RUNTIME))]
     parent[events] = gather(calls, lookup(trace.correlation[calls], trace.correlation[events]))
     repeated = calls[pd.Series(trace.correlation[calls]).duplicated(keep=False).to_numpy()]
     if len(repeated):

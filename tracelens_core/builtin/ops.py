@@ -30,7 +30,7 @@ def _owners(report: Report) -> Calls:
 
 
 def ops_summary_by_category(report: Report) -> pd.DataFrame:
-    calls, labels = _owners(report), report.work.group_labels
+    calls, labels = report.cached(_owners), report.work.group_labels
     call = calls.events["call"].to_numpy()
     events = calls.frame[labels].iloc[call].assign(call=call, time=calls.events["time"].to_numpy())
     events["op category"] = calls.events["category"].to_numpy()
@@ -41,7 +41,7 @@ def ops_summary_by_category(report: Report) -> pd.DataFrame:
 
 
 def ops_summary(report: Report) -> pd.DataFrame:
-    calls = _owners(report)
+    calls = report.cached(_owners)
     groups = calls.group_by(["name", *report.work.group_labels])
     table = groups.keys()
     for suffix, scale in (("sum", 1), ("ms", 1e3)):
@@ -65,13 +65,13 @@ def _by_arguments(groups: CallGroups) -> pd.DataFrame:
 
 
 def ops_unique_args(report: Report) -> pd.DataFrame:
-    groups = _owners(report).group_by([*CALL_KEY, *report.work.group_labels])
+    groups = report.cached(_owners).group_by([*CALL_KEY, *report.work.group_labels])
     return ranked(_by_arguments(groups), f"{_DIRECT}_sum", "ex_UID")
 
 
 def ops_unique_args_kl_overlap(report: Report) -> pd.DataFrame:
     keys = [*CALL_KEY, *report.work.group_labels, "overlapping_kernel_names"]
-    groups = _owners(report).with_overlap().group_by(keys)
+    groups = report.cached(_owners).with_overlap().group_by(keys)
     table = _by_arguments(groups).assign(**groups.overlap_columns())
     return ranked(table, f"{_DIRECT}_sum", "ex_UID")
 

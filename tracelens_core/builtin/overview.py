@@ -48,7 +48,8 @@ def run_metrics(report: Report) -> Iterator[Metric]:
 def _device_names(report: Report) -> str:
     if "devices" not in report:
         return "no GPU"
-    specs = report["summary"].query("metric == 'arch'")["value"].dropna()
+    summary = report["summary"]
+    specs = summary["value"][summary["metric"] == "arch"].dropna()
     unnamed = specs.iloc[0] if len(specs) else "unnamed GPU"
     counts = Counter(report["devices"]["name"].fillna(unnamed))
     return ", ".join(name if n == 1 else f"{n} × {name}" for name, n in counts.items())

@@ -92,8 +92,9 @@ def _lost_records(trace: Trace, events: Ints, launch: Ints) -> None:
     """Steps whose launches mostly have no kernel. Without steps, the trace is one."""
     # The calls that launch are known by having done so, or by name if none was so lucky.
     launches = launch[(trace.kind[events] == Kind.KERNEL) & (launch >= 0)]
-    launching = np.isin(trace.name, trace.name[launches]) | trace.named(_LAUNCH.search)
-    calls = np.flatnonzero((trace.kind == Kind.RUNTIME) & launching)
+    calls = np.flatnonzero(trace.kind == Kind.RUNTIME)
+    proven = np.isin(trace.name[calls], trace.name[launches])
+    calls = calls[proven | trace.named(_LAUNCH.search, calls)]
     edges = trace.step_edges
     step = np.searchsorted(edges[1:-1], trace.start[calls], side="right")
     barren = lookup(launch, calls) < 0
@@ -135,7 +136,10 @@ def _far_from_the_host(trace: Trace, events: Ints) -> None:
     host = ~trace.on_device
     if not host.any():
         return
-    first, last = trace.start[host].min(), trace.end[host].max()
+    first, last = (
+        trace.start.min(where=host, initial=trace.start.max()),
+        trace.end.max(where=host, initial=0),
+    )
     margin = max(_FAR_NS, _FAR_SPANS * int(last - first))
     start = trace.start[events]
     far = events[(start < first - margin) | (start + trace.duration[events] > last + margin)]

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from tracelens_core import Kind, Trace, Tree, prune
+from tracelens_core.arrays import sort_order
 
 # With dependent launch a kernel may overlap its successor. It never outlasts this many of the
 # next few, nor any of them by this long.
@@ -13,7 +14,7 @@ _COVERED_KERNELS, _NEXT_FEW, _OUTLASTS_NS = 3, 8, 10**7
 def clip_covering_kernels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     """A stream runs one kernel at a time, so one that spans later ones has a wrong end."""
     rows = np.flatnonzero((trace.kind == Kind.KERNEL) & (trace.stream >= 0))
-    rows = rows[np.lexsort((trace.start[rows], trace.stream[rows], trace.device[rows]))]
+    rows = rows[sort_order(trace.device[rows], trace.stream[rows], trace.start[rows])]
     end = trace.start[rows] + trace.duration[rows]
     opens = (np.diff(trace.device[rows], prepend=-1) != 0) | (
         np.diff(trace.stream[rows], prepend=-1) != 0

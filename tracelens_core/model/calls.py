@@ -12,10 +12,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Floats, Ints, gather, objects
+from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, objects, sort_order
 from tracelens_core.op_columns import STATS
 
 if TYPE_CHECKING:
+    from pandas.api.typing import DataFrameGroupBy
+
     from tracelens_core.model.trace import Trace
     from tracelens_core.model.work import Work
 
@@ -45,40 +47,44 @@ class Calls:
 
     @classmethod
     def of(cls, work: Work, owner: pd.Series[int]) -> Calls:
-        trace, events = work.trace, work.events.loc[owner.index]
+        trace, events = work.trace, work.events
+        events = events.take(np.searchsorted(events.index.to_numpy(), owner.index.to_numpy()))
         start, end, device = (events[name].to_numpy() for name in ("start", "end", "device"))
         owned = owner.to_numpy(np.int64)
         time = intervals.added_length(start, end, (owned << 16) + device.astype(np.int64))
-        rows, call = np.unique(np.where(owned >= 0, owned, events.index), return_inverse=True)
-        by_time = np.argsort(trace.start[rows], kind="stable")
-        rows, call = rows[by_time], np.argsort(by_time)[call]
-        events = events.assign(call=call, time=time)
-
+        call, rows = pd.factorize(np.where(owned >= 0, owned, events.index))
+        by_time = sort_order(trace.start[rows], rows)
+        rows, call = rows[by_time], sort_order(by_time)[call]
         unlinked = np.bincount(call, owned < 0, len(rows)) > 0
-        # All events without a launch make one row, so they need one category.
-        categories = events["category"].groupby(owned)
-        category = categories.transform("first").where(categories.transform("nunique") == 1, MIXED)
-        frame = pd.DataFrame({"row": rows, "uid": trace.uid[rows], "start": trace.start[rows]})
-        frame["name"] = np.where(unlinked, NO_LAUNCH, trace.names[trace.name[rows]])
-        frame["op category"] = category.groupby(call).first().to_numpy()
+        texts = {
+            "name": np.where(unlinked, NO_LAUNCH, trace.names[trace.name[rows]]),
+            "op category": _categories(events["category"].to_numpy(), call, unlinked),
+        }
         for column in ("process_name", "process_label", "thread_name"):
             values = objects(getattr(t, column.removeprefix("thread_")) for t in trace.threads)
-            frame[column] = gather(values, trace.thread[rows], None)
-        frame["signature"] = np.where(unlinked, -1, trace.signature[rows])
+            texts[column] = gather(values, trace.thread[rows], None)
         off_host = trace.on_device[rows] | trace.grafted[rows]
-        frame["host_us"] = np.where(off_host, np.nan, trace.duration[rows] / 1e3)
-        frame["time_us"] = np.bincount(call, time, len(rows)) / 1e3
-        for name, label in trace.labels.items():
-            frame[name] = label[rows]
-        return cls(work, frame, events)
+        columns: dict[str, Any] = {
+            "row": rows,
+            "uid": trace.uid[rows],
+            "start": trace.start[rows],
+            # As objects, since pandas' own strings would copy each name for every call.
+            **{name: pd.Series(values, dtype=object) for name, values in texts.items()},
+            "signature": np.where(unlinked, -1, trace.signature[rows]),
+            "host_us": np.where(off_host, np.nan, trace.duration[rows] / 1e3),
+            "time_us": np.bincount(call, time, len(rows)) / 1e3,
+            **{name: label[rows] for name, label in trace.labels.items()},
+        }
+        return cls(work, pd.DataFrame(columns, copy=False), events.assign(call=call, time=time))
 
     def assign(self, columns: dict[str, Any]) -> Calls:
         """The same calls with more columns, to group by or take statistics of."""
         return attrs.evolve(self, frame=self.frame.assign(**columns))
 
     def group_by(self, keys: Sequence[str]) -> CallGroups:
-        grouped = self.frame.groupby(list(keys), sort=False, dropna=False, observed=True)
-        return CallGroups(self, tuple(keys), pd.factorize(grouped.ngroup().to_numpy())[0])
+        columns = (self.frame[key] for key in keys)
+        codes = (c.cat.codes if c.dtype == "category" else c for c in columns)
+        return CallGroups(self, tuple(keys), group_rows(*(c.to_numpy() for c in codes))[0])
 
     def with_overlap(self) -> Calls:
         """Adds `overlapping_kernel_names`, and `overlap_pct`, which is a fraction of the call."""
@@ -140,7 +146,11 @@ class CallGroups:
 
     def stat(self, column: str, how: str) -> Floats:
         """One of sum, mean, median, std (of the sample), min, max. Blanks are passed over."""
-        return self.calls.frame[column].groupby(self.group).agg(how).to_numpy(np.float64)
+        return self._grouped[column].agg(how).to_numpy(np.float64)
+
+    @cached_property
+    def _grouped(self) -> DataFrameGroupBy[Any, Any]:
+        return self.calls.frame.groupby(self.group)
 
     def kernel_details(self) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
         """Per row, a list of its kernels' statistics, least time first; in full and in brief."""
@@ -183,6 +193,17 @@ class CallGroups:
         for kernels in full:
             kernels.sort(key=lambda kernel: (kernel["total_duration_us"], kernel["name"]))
         return objects(full), objects([_brief(kernel) for kernel in kernels] for kernels in full)
+
+
+def _categories(own: NDArray[np.object_], call: Ints, unlinked: Mask) -> NDArray[np.object_]:
+    """Each call's category, where its events agree. Those without a launch make one row."""
+    code, distinct = pd.factorize(own)
+    least, most = np.full(len(unlinked), len(distinct)), np.full(len(unlinked), -1)
+    np.minimum.at(least, call, code)
+    np.maximum.at(most, call, code)
+    if unlinked.any():
+        least[unlinked], most[unlinked] = least[unlinked].min(), most[unlinked].max()
+    return np.where(least == most, distinct[least], MIXED)
 
 
 def _brief(kernel: dict[str, Any]) -> dict[str, Any]:

@@ -95,6 +95,7 @@ class Trace:
     side: Mapping[str, pd.DataFrame] = attrs.field(factory=dict, repr=False)
 
     format: str = ""  # the plugin that read it, for refiners that suit only one
+    is_run: bool = True  # False for a simulated kernel's instructions, which get no verdict
     path: Path | None = None  # set by the pipeline, for refiners that load companion files
     identity: str = ""  # if not blank, the same in every file that holds this recording
     origin_ns: int = 0  # on the profiler's clock, so that traces of one run can be compared

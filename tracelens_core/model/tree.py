@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.arrays import Ints, Mask, gather, sort_order
 from tracelens_core.model.kinds import Kind
 from tracelens_core.model.trace import Trace
+
+_UNCHANGED = -2
+_ROW = (1 << 32) - 1
 
 
 @attrs.frozen(eq=False)
@@ -24,24 +27,29 @@ class Tree:
     def nearest(self, marked: Mask) -> Ints:
         """For every row, the nearest marked row at or above it, or -1."""
         size = len(marked)
-        opens = np.flatnonzero(marked)
-        closes = np.sort(self.stop[opens])
-        # The answer changes only where a marked subtree opens or closes. There it is the last
-        # marked row that was opened at the depth then reached.
-        edges = np.sort(np.concatenate([[0], opens, closes]))
-
-        def key(rows: Ints) -> Ints:
-            depth = np.searchsorted(opens, rows, "right") - np.searchsorted(closes, rows, "right")
-            return depth * (size + 1) + rows
-
-        keys = np.sort(key(opens))
-        found = np.searchsorted(keys, key(edges), "right") - 1
-        answers = gather((keys % (size + 1)).astype(np.int32), found)
-        return np.repeat(answers, np.diff(edges, append=size))
+        rows = np.flatnonzero(marked)
+        is_leaf = self.stop[rows] == rows + 1
+        opens = rows[~is_leaf]
+        closes = np.sort(self.stop[opens]).astype(np.int64)
+        # The answer changes only where a marked subtree opens or closes. At a close it is the
+        # last marked row that was opened at the depth then reached.
+        number = np.arange(1, len(opens) + 1)
+        keys = np.sort((number - np.searchsorted(closes, opens, "right")) << 32 | opens)
+        last = np.diff(closes, append=size) != 0
+        closes = closes[last]
+        wanted = np.sort((np.searchsorted(opens, closes) - number[last]) << 32 | closes)
+        answers = np.full(size, _UNCHANGED, np.int32)
+        answers[:1] = -1
+        answers[wanted & _ROW] = gather(keys & _ROW, np.searchsorted(keys, wanted) - 1)
+        answers[opens] = opens
+        edges = np.flatnonzero(answers != _UNCHANGED)
+        answers = np.repeat(answers[edges], np.diff(edges, append=size))
+        answers[rows] = rows
+        return answers
 
     def holding(self, marked: Mask) -> Mask:
         """Which rows have a marked row at or below them."""
-        before = np.append(0, np.cumsum(marked, dtype=np.int32))
+        before = _counts_before(marked)
         holds: Mask = before[self.stop] > before[:-1]
         return holds
 
@@ -55,6 +63,9 @@ class Tree:
 
     def launches(self, trace: Trace, events: Ints) -> Ints:
         """The launch of each device event, or -1. Ops that it replays may stand in between."""
+        call: Ints = self.parent[events]
+        if (trace.kind[call[call >= 0]] == Kind.RUNTIME).all():
+            return call
         call = self.nearest(trace.kind == Kind.RUNTIME)[events]
         link = trace.correlation[events]
         shares_id = (link != 0) & (gather(trace.correlation, call) == link)
@@ -69,48 +80,61 @@ def arrange(trace: Trace, parent: Ints) -> tuple[Trace, Tree]:
     """Reorder a trace into the tree that `parent` describes. Siblings go by start time."""
     parent = np.asarray(parent, dtype=np.int32)
     size = _subtree_sizes(parent)
-    siblings = np.lexsort((trace.start, np.where(parent < 0, -2 - trace.thread, parent)))
-    # A row comes one after its parent, and after the subtrees of its earlier siblings.
-    before = np.cumsum(size[siblings]) - size[siblings]
-    first = np.diff(parent[siblings], prepend=-2) != 0
-    position = np.empty_like(parent)
-    position[siblings] = before - np.maximum.accumulate(np.where(first, before, 0))
-    del siblings, before, first
-    position = _sum_over_ancestors(parent, position + (parent >= 0))
-    order = np.empty_like(position)
-    order[position] = np.arange(len(order), dtype=np.int32)
-    return trace.take(order), Tree(gather(position, parent[order]), (position + size)[order])
+    position = _sum_over_ancestors(parent, _offsets(trace, parent, size))
+    order = np.empty(len(position), np.intp)
+    order[position] = np.arange(len(order))
+    tree = Tree(gather(position, parent[order]), (position + size)[order])
+    del parent, size, position  # the trace is about to be held twice
+    return trace.take(order), tree
 
 
 def prune(trace: Trace, tree: Tree, keep: Mask) -> tuple[Trace, Tree]:
     """Drop rows. What hung below one moves up to its nearest kept ancestor."""
-    before = np.append(0, np.cumsum(keep)).astype(np.int32)
+    before = _counts_before(keep)
     above = gather(tree.nearest(keep), tree.parent[keep])
     return trace.take(keep), Tree(gather(before, above), before[tree.stop[keep]])
 
 
-def _doubling(parent: Ints) -> Iterator[tuple[Ints, Ints]]:
-    """The rows that have an ancestor 1, 2, 4, … levels up, and that ancestor."""
-    above = parent.copy()
-    rows = np.flatnonzero(above >= 0)
+def _counts_before(marked: Mask) -> Ints:
+    before = np.zeros(len(marked) + 1, np.int32)
+    np.cumsum(marked, out=before[1:])
+    return before
+
+
+def _offsets(trace: Trace, parent: Ints, size: Ints) -> Ints:
+    """A row comes one after its parent, and after the subtrees of its earlier siblings."""
+    siblings = sort_order(np.where(parent < 0, -2 - trace.thread, parent), trace.start)
+    size = size[siblings]
+    before = np.cumsum(size) - size
+    first = np.diff(parent[siblings], prepend=np.int32(-2)) != 0
+    before -= np.maximum.accumulate(before * first)
+    offsets = np.empty_like(parent)
+    offsets[siblings] = before
+    offsets += parent >= 0
+    return offsets
+
+
+def _doubling(parent: Ints) -> Iterator[Ints]:
+    """Each row's ancestor 1, 2, 4, … levels up. A last, extra row stands for none."""
+    above = np.append(parent, -1)
     for _ in range(len(parent).bit_length() + 1):
-        if not len(rows):
+        if above.max() < 0:
             return
-        ancestors = above[rows]
-        yield rows, ancestors
-        above[rows] = further = above[ancestors]
-        rows = rows[further >= 0]
+        yield above
+        above = above[above]
     raise ValueError("the parent column has a cycle")
 
 
 def _subtree_sizes(parent: Ints) -> Ints:
-    size = np.ones_like(parent)
-    for rows, ancestors in _doubling(parent):
-        np.add.at(size, ancestors, size[rows])
-    return size
+    size = np.ones(len(parent) + 1, np.int32)
+    for above in _doubling(parent):
+        size[-1] = 0
+        np.add.at(size, above, size.copy())
+    return size[:-1]
 
 
 def _sum_over_ancestors(parent: Ints, values: Ints) -> Ints:
-    for rows, ancestors in _doubling(parent):
-        values[rows] += values[ancestors]
-    return values
+    values = np.append(values, np.int32(0))
+    for above in _doubling(parent):
+        values += values[above]
+    return values[:-1]

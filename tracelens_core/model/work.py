@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Floats, Ints, gather, objects, ranges
+from tracelens_core.arrays import Floats, Ints, gather, group_rows, objects, ranges, sort_order
 from tracelens_core.errors import suggestion
 from tracelens_core.intervals import Intervals
 from tracelens_core.model.calls import Calls
@@ -78,46 +78,44 @@ class Work:
         launch = self.tree.launches(trace, rows)
         op = self.tree.nearest(trace.kind == Kind.OP)[rows]
         columns = ("start", "duration", "device", "stream", "kind", "name")
-        events = pd.DataFrame({name: getattr(trace, name)[rows] for name in columns}, index=rows)
+        events: dict[str, Any] = {name: getattr(trace, name)[rows] for name in columns}
         events["end"] = events["start"] + events["duration"]
-        events["launch"], events["op"], events["owner"] = launch, op, np.where(op >= 0, op, launch)
-
+        events |= {"launch": launch, "op": op, "owner": np.where(op >= 0, op, launch)}
         # An op above a graph replay says nothing about each of its events.
         replayed = gather(trace.graph_launches, launch, False) & (op < launch)
         events["has_own_op"] = (op >= 0) & ~replayed
 
-        names = np.append(trace.names, np.array([None]))
-        pairs = trace.name[rows].astype(np.int64) * len(names) + gather(trace.name, op) % len(names)
-        which, distinct = pd.factorize(pairs)
-        known = [
-            self._pipeline.classify_kernel(names[pair // len(names)], names[pair % len(names)])
-            for pair in distinct
-        ]
+        parent_name = gather(trace.name, op)
+        which, first = group_rows(events["name"], parent_name)
+        pairs = trace.names[events["name"][first]], gather(trace.names, parent_name[first], None)
+        known = list(map(self._pipeline.classify_kernel, *pairs))
         role = np.array([-1 if info.role is None else info.role for info in known], np.int8)[which]
         events["role"] = np.where(role >= 0, role, trace.role[rows])
         events["library"] = pd.Series(objects(i.library for i in known)[which], rows, object)
         own = objects(info.category or OTHER for info in known)[which]
-        events["category"] = pd.Series(self._categories(events, own), rows, object)
-        return events
+        events["category"] = pd.Series(self._categories(rows, events, own), rows, object)
+        return pd.DataFrame(events, index=rows, copy=False)
 
-    def _categories(self, events: pd.DataFrame, own: NDArray[np.object_]) -> NDArray[np.object_]:
+    def _categories(
+        self, rows: Ints, events: dict[str, Any], own: NDArray[np.object_]
+    ) -> NDArray[np.object_]:
         """The op's category, else its classified ancestor's, else its first kernel's."""
-        trace, rows = self.trace, events.index.to_numpy()
+        trace, op = self.trace, events["op"]
         is_op = trace.kind == Kind.OP
         by_name = np.full(len(trace.names), None)
         for name in pd.unique(trace.name[is_op]):
             by_name[name] = self._pipeline.classify_op(trace.names[name])
-        classified = self.tree.nearest(is_op & pd.notna(by_name)[trace.name])[rows]
+        classified = self.tree.nearest(is_op & pd.notna(by_name).take(trace.name))[rows]
 
         # A marker range, which has no namespace and no arguments, may hold any mix of kernels.
-        is_operator = trace.named(lambda name: "::" in name) | (trace.signature >= 0)
-        follows = events["has_own_op"] & gather(is_operator, events["op"].to_numpy(), False)
-        follows &= events["role"] != Role.COMMUNICATION
-        followers = events.assign(own=own)[follows]
-        followers = followers.assign(filler=followers["kind"] != Kind.KERNEL)
-        first = followers.sort_values(["filler", "start"]).groupby("op")["own"].transform("first")
+        is_operator = trace.named(lambda name: "::" in name, op) | (trace.signature[op] >= 0)
+        follows = events["has_own_op"] & is_operator & (events["role"] != Role.COMMUNICATION)
+        followers = np.flatnonzero(follows)
+        is_filler = (events["kind"][followers] != Kind.KERNEL).view(np.int8)
+        followers = followers[sort_order(is_filler, events["start"][followers])]
+        which, first = group_rows(op[followers])
         category = own.copy()
-        category[follows.to_numpy()] = first.sort_index().to_numpy()
+        category[followers] = own[followers[first]][which]
         return np.where(classified >= 0, by_name[trace.name[classified]], category)
 
     @cached_property

@@ -34,6 +34,11 @@ class Part:
     identity: str
 
 
+def placed(trace: Trace, candidate: Candidate) -> Trace:
+    """The trace with the rank in its file's name, unless it states one."""
+    return attrs.evolve(trace, rank=candidate.path_rank) if trace.rank is None else trace
+
+
 def reduce(
     pipeline: Pipeline, candidate: Candidate, traces: Iterable[Trace], tables: Sequence[str]
 ) -> list[Part]:
@@ -41,8 +46,7 @@ def reduce(
     parts = []
     for index, loaded in enumerate(traces):
         rank = loaded.rank
-        placed = attrs.evolve(loaded, rank=candidate.path_rank if rank is None else rank)
-        report = pipeline.report(placed, candidate.name)
+        report = pipeline.report(placed(loaded, candidate), candidate.name)
         report.scopes = {"trace"}
         built: dict[str, pd.DataFrame | NotApplicable] = {}
         for name in sorted(tables, key=lambda name: name == "diagnostics"):

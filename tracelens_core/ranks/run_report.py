@@ -12,12 +12,11 @@ import pandas as pd
 from tracelens_core.declarations import Column, Table
 from tracelens_core.diagnostics import Diagnostics
 from tracelens_core.errors import InputError, NotApplicable
-from tracelens_core.model.trace import Trace
 from tracelens_core.op_columns import RANK
 from tracelens_core.options import RunOptions
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
-from tracelens_core.ranks.parts import Part, analyse_all, reduce
+from tracelens_core.ranks.parts import Part, analyse_all, placed, reduce
 from tracelens_core.reading.source import Progress, Source
 from tracelens_core.report import ALWAYS, Report
 
@@ -133,7 +132,7 @@ def analyse_source(pipeline: Pipeline, source: Source, tables: Collection[str] |
     ahead = list(itertools.islice(traces, 2))
     candidate = Candidate.at(source.path, source.name)
     if len(ahead) == 1:
-        return _single(pipeline, ahead.pop(), candidate, Diagnostics())
+        return pipeline.report(placed(ahead.pop(), candidate), candidate.name)
     everything = itertools.chain((ahead.pop(0) for _ in range(2)), traces)
     parts = reduce(pipeline, candidate, everything, _first_pass(pipeline, tables))
     return _of_parts(pipeline, source.name, parts, Diagnostics(), all_named=True)
@@ -174,13 +173,8 @@ def _of_parts(
     # With one trace left, the user should get its full report, tree and all.
     (part,) = ranks.values()
     source = Source(part.candidate.path, pipeline.options(RunOptions), name=part.candidate.name)
-    again = pipeline.load(source)
-    return _single(pipeline, next(itertools.islice(again, part.index, None)), part.candidate, notes)
-
-
-def _single(pipeline: Pipeline, trace: Trace, candidate: Candidate, notes: Diagnostics) -> Report:
+    again = itertools.islice(pipeline.load(source), part.index, None)
+    report = pipeline.report(placed(next(again), part.candidate), part.candidate.name)
     for note in notes:
-        trace.diagnostics.add(note)
-    if trace.rank is None:
-        trace = attrs.evolve(trace, rank=candidate.path_rank)
-    return pipeline.report(trace, candidate.name)
+        report.diagnostics.add(note)
+    return report
