@@ -74,7 +74,7 @@ def texts(keys: Any, text_of: Callable[[Any], str]) -> "pd.Categorical[Any]":
 
 
 def recoded(column: "pd.Series[Any]", change: Callable[[str], str]) -> "pd.Categorical[Any]":
-    return categorical(map(change, column.cat.categories), column.cat.codes.to_numpy(np.int32))
+    return categorical(map(change, column.cat.categories), np.asarray(column.cat.codes, np.int32))
 
 
 def agent_number(text: str) -> int:

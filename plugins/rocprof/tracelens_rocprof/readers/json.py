@@ -301,4 +301,4 @@ def _named(records: pd.DataFrame, kinds: dict[int, _Kind]) -> pd.DataFrame:
         for k, op in zip(kind[first], operation[first], strict=True)
     ]
     domain = texts(kind, lambda number: kinds.get(number, _Kind()).kind)
-    return records.assign(name=categorical(names, which.to_numpy(np.int64)), domain=domain)
+    return records.assign(name=categorical(names, np.asarray(which, np.int64)), domain=domain)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tracelens_core import Database, Source, markers, open_database
@@ -81,7 +82,7 @@ def _calls(database: Database) -> pd.DataFrame:
     key = (message.cat.codes.astype(int) + first_message).where(
         message != "", calls["name"].cat.codes
     )
-    return calls.assign(name=categorical(known, key.to_numpy("int64")))
+    return calls.assign(name=categorical(known, np.asarray(key, np.int64)))
 
 
 def _message(text: str) -> str:
