@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,7 @@ from tracelens_core.cli.command import DEBUG, Invocation, complain
 from tracelens_core.errors import InputError, NotApplicable, PluginError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -70,6 +72,8 @@ def _run(invocation: Invocation, argv: Sequence[str] | None) -> int:
 
 
 def console() -> None:
+    # Importing pandas makes objects by the hundred thousand, none of them garbage.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -78,4 +82,5 @@ def console() -> None:
         sys.stdout.flush()
     except OSError:  # already dealt with; keep the flush at exit from reporting it again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # spares the interpreter a last search for garbage
     sys.exit(code)

@@ -29,7 +29,7 @@ from tracelens_core.reading.source import Source
 
 T = TypeVar("T")
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 2 << 20
 _CUTS_TRIED = 3
 _SHORT_RECORD_BYTES = 4096
 _REPAIR_REACH_BYTES = 1 << 16  # how far past a fault the end of its record is sought

@@ -17,7 +17,7 @@ Decode = Callable[[bytes], Any]
 _CUT = re.compile(rb"}\s*+,\s*+(?={|\Z)")
 _NEAR_THE_END_BYTES = 8192
 # Per worker: the pieces that wait for it, and all that are held ahead of the reader.
-_QUEUED, _AHEAD = 3, 8
+_QUEUED, _AHEAD = 3, 6
 
 
 def cuts(text: bytearray, opening: bytes) -> list[re.Match[bytes]]:
