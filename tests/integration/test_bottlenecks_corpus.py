@@ -70,7 +70,9 @@ def test_alexnet_against_holistic_trace_analysis(corpus, run_pipeline):
     assert path["time_us"].sum() == pytest.approx(36_356, rel=0.01)  # the window ends first
     assert path["name"][0] == "cudaMalloc"
     assert path["time_us"][0] == 31_525
-    counts = report["launch_stats"][["launches", "short", "slow", "late", "delay_us"]].sum()
+    counts = report["launch_stats"][
+        ["launches", "short_launches", "slow_launches", "late_launches", "delay_us"]
+    ].sum()
     assert counts.tolist() == [98, 23, 11, 43, 39_283]
     assert report["queue_depth"].set_index("stream")["max_depth"][7] == 18
     convolutions = report["kernel_sequences"].query("op == 'aten::conv2d'")

@@ -49,6 +49,32 @@ def test_one_gap_is_split_by_what_the_host_did(builder, run_pipeline):
     }
     assert by(report, "cause", "op")["data loading or preprocessing", "aten::stack"] == 50
     assert set(report["idle_attribution"]["gaps"]) == {1}
+    codes = "allocation blocking_sync compilation data_loading host_overhead launch_latency"
+    assert list(by(report, "cause_code")) == codes.split()
+
+
+@pytest.mark.parametrize("batch", [1, 3, 1000])
+def test_the_size_of_batches_changes_nothing(builder, run_pipeline, monkeypatch, batch):
+    monkeypatch.setattr("tracelens_bottlenecks.host._BATCH", batch)
+    builder.step(1, 0, 300)
+    for start in (0, 100, 200):
+        builder.frame("io.py(1): preprocess", start, 60)
+        builder.op("aten::mm", start + 60, 30)
+        builder.kernel("gemm", start + 90, 10, launch=builder.launch(start + 80, 10))
+    report = run_pipeline(builder, plugins=PLUGINS)
+    table = report["idle_attribution"][["cause_code", "gaps", "idle_us"]]
+    assert table.to_numpy().tolist() == [["data_loading", 3, 180], ["host_overhead", 3, 90]]
+    assert report["what_if"].set_index("question_code")["gain_us"]["no_data_loading"] == 180
+    assert report["critical_path"].set_index("name")["time_us"]["io.py(1): preprocess"] == 180
+
+
+def test_a_trace_of_no_run_gets_no_verdict(builder, run_pipeline):
+    builder.kernel("VADD", 0, 5)
+    builder.kernel("VADD", 50, 5)
+    report = run_pipeline(builder.build(is_run=False), plugins=PLUGINS)
+    assert "verdict" not in report
+    assert "idle_attribution" not in report
+    assert "verdict" not in report["summary"]["metric"].tolist()
 
 
 @pytest.mark.parametrize(

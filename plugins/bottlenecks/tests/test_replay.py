@@ -81,12 +81,12 @@ def test_the_critical_path_can_be_narrowed_to_one_annotation(builder, run_pipeli
 
 def test_the_standard_questions(builder, run_pipeline):
     table = run_pipeline(prepare_compute_fetch(builder), plugins=PLUGINS)["what_if"]
-    answers = dict(zip(table["question"], table["predicted_us"], strict=True))
-    assert answers["all GPU work twice as fast"] == 375
-    assert answers["other kernels twice as fast"] == 375
-    assert answers["no host overhead, as with graph capture"] == 450
-    assert answers["no blocking copies"] == 560  # the last 40 now overlap the device's work
-    assert "no communication" not in answers
+    answers = dict(zip(table["question_code"], table["predicted_us"], strict=True))
+    assert answers["faster_gpu"] == 375
+    assert answers["faster_category"] == 375
+    assert answers["no_host_overhead"] == 450
+    assert answers["no_blocking_copies"] == 560  # the last 40 now overlap the device's work
+    assert "no_communication" not in answers
 
 
 class Costs:

@@ -16,7 +16,8 @@ def test_launch_statistics_and_queue_depth(builder, run_pipeline):
     builder.kernel("usual", 302, 80, launch=builder.launch(200, 60))
     report = run_pipeline(builder, plugins=PLUGINS)
     stats = report["launch_stats"].iloc[0]
-    assert stats[["launches", "short", "slow", "late", "delay_us"]].tolist() == [3, 1, 1, 1, 312]
+    assert stats.filter(like="launches").tolist() == [3, 1, 1, 1]  # all, short, slow and late
+    assert stats["delay_us"] == 312
     queue = report["queue_depth"].iloc[0]
     assert queue["max_depth"] == 2
     assert queue["mean_depth"] == (10 + 280 + 102) / 400
@@ -36,7 +37,7 @@ def test_overlap(builder, run_pipeline):
     builder.kernel("gemm", 0, 30)
     builder.kernel("nccl", 20, 40, stream=9, role=Role.COMMUNICATION)
     row = run_pipeline(builder, plugins=PLUGINS)["compute_comm_overlap"].iloc[0]
-    assert row[["overlapped_us", "exposed_us", "overlap_pct"]].tolist() == [10, 30, 25]
+    assert row[["overlapped_comm_us", "exposed_comm_us", "overlap_pct"]].tolist() == [10, 30, 25]
 
 
 def test_sequences_differ_by_order_and_count_under_the_outermost_op(builder, run_pipeline):

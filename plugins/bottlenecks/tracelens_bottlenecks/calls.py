@@ -1,13 +1,12 @@
 """What the names of runtime calls tell, on any vendor's runtime."""
 
 import re
+from collections.abc import Callable
 from enum import IntEnum
-from typing import Self
+from typing import NamedTuple, Self
 
-import attrs
 import numpy as np
 
-from tracelens_bottlenecks.host import outermost
 from tracelens_core import Kind, Report, Trace
 from tracelens_core.arrays import Ints, Mask, gather
 
@@ -26,9 +25,11 @@ class Sync(IntEnum):
     EVENT = 3
 
 
-_DEVICE_SYNC = re.compile(r"(Device|Ctx|Thread)Synchronize|SynchronizeDevice", re.IGNORECASE)
-_STREAM_SYNC = re.compile(r"StreamSynchronize|SynchronizeStream", re.IGNORECASE)
-_EVENT_SYNC = re.compile(r"EventSynchronize|SynchronizeEvent", re.IGNORECASE)
+_SYNCS = {
+    Sync.DEVICE: re.compile(r"(Device|Ctx|Thread)Synchronize|SynchronizeDevice", re.IGNORECASE),
+    Sync.STREAM: re.compile(r"StreamSynchronize|SynchronizeStream", re.IGNORECASE),
+    Sync.EVENT: re.compile(r"EventSynchronize|SynchronizeEvent", re.IGNORECASE),
+}
 # XLA waits on a condition variable, so no runtime call shows it.
 _FRAMEWORK_SYNC = re.compile(r"BlockHostUntil|BlockUntilReady|block_until_ready")
 _FREE = re.compile(r"^(cuda|hip|cuMem)(Host)?Free(?!Async)")
@@ -39,8 +40,7 @@ _TO_PAGEABLE_MEMORY = re.compile(r"DtoH.*Pageable")
 _TO_HOST = re.compile(r"DtoH|D2H|DEVICE_TO_HOST")
 
 
-@attrs.frozen(eq=False)
-class CallKinds:
+class CallKinds(NamedTuple):
     """Columns over the trace's rows. Of calls that nest, only the outermost is marked."""
 
     is_call: Mask
@@ -52,17 +52,24 @@ class CallKinds:
     def of(cls, report: Report) -> Self:
         trace, tree = report.trace, report.tree
         is_runtime = (trace.kind == Kind.RUNTIME) & (trace.thread >= 0)
-        is_call = outermost(tree, is_runtime)
-        frees = is_call & trace.named(_FREE.search)
+        is_call, runtime = tree.outermost(is_runtime), np.flatnonzero(is_runtime)
+        frees = is_call & named_among(trace, runtime, _FREE.search)
         sync = np.zeros(len(trace), np.int8)
-        sync[frees | (is_runtime & trace.named(_DEVICE_SYNC.search))] = Sync.DEVICE
-        sync[is_runtime & trace.named(_STREAM_SYNC.search)] = Sync.STREAM
-        sync[is_runtime & trace.named(_EVENT_SYNC.search)] = Sync.EVENT
-        sync[~outermost(tree, sync != Sync.NONE)] = Sync.NONE
-        blocks = np.isin(trace.kind, (Kind.FRAME, Kind.OP)) & trace.named(_FRAMEWORK_SYNC.search)
-        if blocks.any():
-            sync[outermost(tree, blocks & ~tree.holding(is_call))] = Sync.EVENT
-        return cls(is_call, sync, frees, is_call & trace.named(_STREAM_WAIT.search))
+        sync[frees] = Sync.DEVICE
+        for kind, pattern in _SYNCS.items():
+            sync[runtime[trace.named(pattern.search, runtime)]] = kind
+        sync[~tree.outermost(sync != Sync.NONE)] = Sync.NONE
+        in_python = (trace.kind == Kind.FRAME) | (trace.kind == Kind.OP)
+        if (blocks := in_python & trace.named(_FRAMEWORK_SYNC.search)).any():
+            sync[tree.outermost(blocks & ~tree.holding(is_call))] = Sync.EVENT
+        return cls(is_call, sync, frees, is_call & named_among(trace, runtime, _STREAM_WAIT.search))
+
+
+def named_among(trace: Trace, rows: Ints, test: Callable[[str], object]) -> Mask:
+    """Marks those of the rows whose names pass a test."""
+    marked = np.zeros(len(trace), bool)
+    marked[rows] = trace.named(test, rows)
+    return marked
 
 
 def made_at(trace: Trace, calls: Ints) -> Ints:
@@ -76,7 +83,8 @@ def last_recorded(trace: Trace, calls: Ints) -> Ints:
     """The latest moment that an event awaited by each call can stand for: that of the last
     recording of any event before it. Where none is in the trace, the call's own.
     """
-    records = np.flatnonzero((trace.kind == Kind.RUNTIME) & trace.named(_EVENT_RECORD.search))
+    records = np.flatnonzero(trace.kind == Kind.RUNTIME)
+    records = records[trace.named(_EVENT_RECORD.search, records)]
     recorded, called = np.sort(made_at(trace, records)), made_at(trace, calls)
     last = np.searchsorted(recorded, called) - 1
     return np.where(last >= 0, gather(recorded, last), called)
@@ -84,11 +92,10 @@ def last_recorded(trace: Trace, calls: Ints) -> Ints:
 
 def is_synchronous_copy(trace: Trace, copy: Ints, call: Ints) -> Mask:
     """Whether names say that the call may not return before its copy has run."""
-    by_call = trace.named(_SYNCHRONOUS_COPY.search)[call]
-    result: Mask = by_call | trace.named(_TO_PAGEABLE_MEMORY.search)[copy]
+    by_call = trace.named(_SYNCHRONOUS_COPY.search, call)
+    result: Mask = by_call | trace.named(_TO_PAGEABLE_MEMORY.search, copy)
     return result
 
 
 def is_to_host(trace: Trace, copy: Ints) -> Mask:
-    result: Mask = trace.named(_TO_HOST.search)[copy]
-    return result
+    return trace.named(_TO_HOST.search, copy)

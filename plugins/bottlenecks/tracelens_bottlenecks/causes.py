@@ -2,40 +2,45 @@
 
 import re
 from enum import IntEnum
-from typing import Self
+from typing import NamedTuple, Self
 
-import attrs
 import numpy as np
-import pandas as pd
 
-from tracelens_bottlenecks.calls import SLOW_CALL_NS, CallKinds, Sync
-from tracelens_bottlenecks.host import Host, nested, outermost
+from tracelens_bottlenecks.calls import SLOW_CALL_NS, CallKinds, Sync, named_among
+from tracelens_bottlenecks.host import Host, Stepwise, nested
+from tracelens_bottlenecks.labels import label_codes
 from tracelens_bottlenecks.streams import Streams
-from tracelens_core import Kind, Report, Trace
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core import Kind, Report
+from tracelens_core.arrays import Ints, Mask, gather, group_rows, ranges, sort_order
 
 
 class Cause(IntEnum):
-    OVERHEAD = 0
-    DATA = 1
-    DRIVER = 2
-    SYNC = 3
+    """The names, in lower case, are the codes that tables give. They must not change."""
+
+    HOST_OVERHEAD = 0
+    DATA_LOADING = 1
+    DRIVER_CALL = 2
+    BLOCKING_SYNC = 3
     ALLOCATION = 4
     COMPILATION = 5
     STREAM_WAIT = 6
-    LATENCY = 7
+    LAUNCH_LATENCY = 7
     UNKNOWN = 8
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
 
 
 WORDS = {
-    Cause.OVERHEAD: "Python or dispatch overhead",
-    Cause.DATA: "data loading or preprocessing",
-    Cause.DRIVER: "slow driver call",
-    Cause.SYNC: "blocking sync",
+    Cause.HOST_OVERHEAD: "Python or dispatch overhead",
+    Cause.DATA_LOADING: "data loading or preprocessing",
+    Cause.DRIVER_CALL: "slow driver call",
+    Cause.BLOCKING_SYNC: "blocking sync",
     Cause.ALLOCATION: "allocation",
     Cause.COMPILATION: "compilation",
     Cause.STREAM_WAIT: "waiting on another stream",
-    Cause.LATENCY: "launch latency",
+    Cause.LAUNCH_LATENCY: "launch latency",
     Cause.UNKNOWN: "unknown",
 }
 
@@ -62,45 +67,31 @@ _ALLOCATION = re.compile(
 )
 
 
-@attrs.frozen(eq=False)
-class Causes:
-    """Columns over the segments of Host."""
-
-    cause: Ints
-    within: Ints  # the row of the event that gave the cause away, or -1
-    op: Ints  # the row of the nearest op, else of the annotation, or -1
+class Causes(NamedTuple):
+    cause: Ints  # of each segment of Host
+    within: Stepwise  # the row of the event that gave the cause away, or -1
 
     @classmethod
     def of(cls, report: Report) -> Self:
         trace, tree, host = report.trace, report.tree, report.cached(Host.of)
-        cause, within = np.zeros(len(host.row), np.int8), np.full(len(host.row), -1, np.int32)
-        length = np.diff(host.edges, append=host.edges[-1])
-        cause[(host.row < 0) & (length >= _UNRECORDED_NS)] = Cause.UNKNOWN
+        # By row first. The one more row serves segments outside every event.
+        cause, within = np.zeros(len(trace) + 1, np.int8), np.full(len(trace) + 1, -1, np.int32)
+        is_nested, annotations = nested(trace), {}
         for value, marked in _evidence(report).items():
-            if not marked.any():
-                continue
-            found = gather(tree.nearest(outermost(tree, marked & nested(trace))), host.row)
+            tops = np.flatnonzero(tree.outermost(marked & is_nested))
+            top, rows = ranges(tops, tree.stop[tops])
+            cause[rows], within[rows] = value, tops[top]
             if (marked & (trace.kind == Kind.ANNOTATION)).any():
-                found = np.where(found >= 0, found, host.within(marked))
-            cause[found >= 0], within[found >= 0] = value, found[found >= 0]
-        op = gather(tree.nearest(trace.kind == Kind.OP), host.row)
-        return cls(cause, within, np.where(op >= 0, op, host.within(trace.kind == Kind.ANNOTATION)))
-
-
-def label_codes(trace: Trace, label: str, rows: Ints) -> Ints:
-    """The codes of a categorical label at some rows; -1 where it, or the row, is missing."""
-    if label not in trace.labels:
-        return np.full(len(rows), -1, np.int32)
-    return gather(pd.Categorical(trace.labels[label]).codes, rows).astype(np.int32)
-
-
-def label_texts(trace: Trace, label: str, codes: Ints) -> "pd.Series[str]":
-    values = pd.Categorical(trace.labels.get(label, [])).categories.to_numpy(object)
-    return pd.Series(gather(values, codes, None), dtype=object)
-
-
-def name_texts(trace: Trace, names: Ints) -> "pd.Series[str]":
-    return pd.Series(gather(trace.names, names, None), dtype=object)
+                annotations[value] = host.within(marked)
+        cause, within = cause[host.row], within[host.row]
+        for value, spans in annotations.items():
+            found = spans.spread(len(cause))
+            wins = (found >= 0) & (cause < value)
+            cause[wins], within[wins] = value, found[wins]
+        long = host.long_segments(_UNRECORDED_NS)
+        cause[long[(host.row[long] < 0) & (within[long] < 0)]] = Cause.UNKNOWN
+        first = np.flatnonzero(np.append(True, within[1:] != within[:-1]))
+        return cls(cause, Stepwise(first, within[first]))
 
 
 def _handles_data(name: str) -> bool:
@@ -117,23 +108,33 @@ def _evidence(report: Report) -> dict[Cause, Mask]:
     blocking = (kinds.sync != Sync.NONE) & ~kinds.frees
     blocking[streams.launch[streams.blocks]] = True
     callers = report.tree.parent[blocking]
+    callers = callers[gather(trace.kind, callers) == Kind.OP]
     # An op that does nothing else, such as `.item()`, is all sync; a marker range is not.
-    kernels = report.tree.holding(trace.kind == Kind.KERNEL)
-    blocking[callers[(gather(trace.kind, callers) == Kind.OP) & ~kernels[callers]]] = True
+    blocking[callers[~holds(report, Kind.KERNEL, callers)]] = True
 
     # The first launch of a kernel loads its code, and may have to compile it.
-    by_time = np.argsort(streams.start, kind="stable")
-    firsts = by_time[np.unique(trace.name[streams.row[by_time]], return_index=True)[1]]
+    by_time = sort_order(streams.start)
+    firsts = by_time[group_rows(trace.name[streams.row[by_time]])[1]]
     firsts = streams.launch[firsts[trace.kind[streams.row[firsts]] == Kind.KERNEL]]
-    loads = np.zeros(len(trace), bool)
-    loads[firsts[firsts >= 0]] = True
-    loads &= slow & (report.tree.stop - np.arange(len(trace)) == 2)
+    firsts = firsts[firsts >= 0]
+    on_host = np.flatnonzero(~trace.on_device)
+    compiles = named_among(trace, on_host, _COMPILATION.search)
+    compiles[firsts[slow[firsts] & (report.tree.stop[firsts] == firsts + 2)]] = True
 
-    in_model = label_codes(trace, "module", np.arange(len(trace))) >= 0
+    data = np.flatnonzero(named_among(trace, on_host, _handles_data))
+    handles_data = np.zeros(len(trace), bool)
+    handles_data[data] = label_codes(trace, "module", data) < 0
     return {
-        Cause.DATA: trace.named(_handles_data) & ~trace.on_device & ~in_model,
-        Cause.DRIVER: slow,
-        Cause.SYNC: blocking,
-        Cause.ALLOCATION: kinds.is_call & trace.named(_ALLOCATION.search),
-        Cause.COMPILATION: loads | (trace.named(_COMPILATION.search) & ~trace.on_device),
+        Cause.DATA_LOADING: handles_data,
+        Cause.DRIVER_CALL: slow,
+        Cause.BLOCKING_SYNC: blocking,
+        Cause.ALLOCATION: named_among(trace, np.flatnonzero(kinds.is_call), _ALLOCATION.search),
+        Cause.COMPILATION: compiles,
     }
+
+
+def holds(report: Report, kind: Kind, rows: Ints) -> Mask:
+    """Whether each row has an event of this kind below it."""
+    found = np.flatnonzero(report.trace.kind == kind)
+    result: Mask = np.searchsorted(found, report.tree.stop[rows]) > np.searchsorted(found, rows)
+    return result

@@ -1,15 +1,16 @@
 """`critical_path`: the chain of work and waits that sets the window's length."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import name_texts
 from tracelens_bottlenecks.graph import Graph, Tie
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.options import BottleneckOptions
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Kind, NotApplicable, Report, Role, Table, intervals, suggestion
-from tracelens_core.arrays import Ints, gather, ranges
+from tracelens_core.arrays import Ints, gather, lookup, ranges
 from tracelens_core.intervals import Intervals
 
 HOST, LATENCY, GAP, UNEXPLAINED = "host", "launch latency", "kernel gap", "unexplained"
@@ -19,10 +20,17 @@ _BETWEEN_EVENTS = "(between recorded events)"
 _DOUBTFUL_PCT = 5
 
 
-def stretches(report: Report) -> pd.DataFrame:
-    """The path in order of time: `start`, `end`, `kind` (a position in KINDS), and either the
-    `row` of a device event or the `thread` that worked.
-    """
+class Stretches(NamedTuple):
+    """The path in order of time. A stretch has either an event or a thread, and the other is -1."""
+
+    start: Ints
+    end: Ints
+    kind: Ints  # a position in KINDS
+    event: Ints  # a position in Streams
+    thread: Ints
+
+
+def stretches(report: Report) -> Stretches:
     graph, streams = report.cached(Graph.of), report.cached(Streams.of)
     begin, finish = report.trace.window
     node = _walk(graph)
@@ -31,7 +39,7 @@ def stretches(report: Report) -> pd.DataFrame:
     start = np.append(begin, end[:-1])
     is_event = node < len(streams)
     event = np.where(is_event, node, -1)
-    row, runs = gather(streams.row, event), np.clip(gather(streams.start, event, begin), start, end)
+    runs = np.clip(gather(streams.start, event, begin), start, end)
 
     launched = gather(graph.edges.tie, graph.held_by[node]) == Tie.LAUNCH
     delay = np.where(launched, KINDS.index(LATENCY), KINDS.index(GAP))
@@ -39,15 +47,15 @@ def stretches(report: Report) -> pd.DataFrame:
     on_host = ~is_event & (node < len(graph.time) - 1)
     place = gather(graph.place, np.where(on_host, node - len(streams), -1))
     thread = np.where(on_host, report.cached(Host.of).axis.thread(place), -1)
-    role = report.work.events["role"].reindex(row, fill_value=KINDS.index(UNEXPLAINED)).to_numpy()
-    waits = pd.DataFrame({"start": start, "end": runs, "kind": delay, "row": row, "thread": -1})
-    works = pd.DataFrame({"start": runs, "end": end, "row": row, "thread": thread})
-    works["kind"] = np.where(on_host, KINDS.index(HOST), role)
-    path = pd.concat([waits, works]).sort_values("start", kind="stable", ignore_index=True)
-    path = path[path["end"] > path["start"]]
+    role = gather(streams.role, event, KINDS.index(UNEXPLAINED))
+    # Each node is a wait, and then its work.
+    waits = start, runs, delay, event, np.full(len(node), -1)
+    works = runs, end, np.where(on_host, KINDS.index(HOST), role), event, thread
+    kept = np.column_stack([runs > start, end > runs])
+    path = Stretches(*(np.column_stack(pair)[kept] for pair in zip(waits, works, strict=True)))
 
-    unexplained = path[path["kind"] == KINDS.index(UNEXPLAINED)]
-    share = 100 * (unexplained["end"] - unexplained["start"]).sum() / ((finish - begin) or 1)
+    unexplained = (path.end - path.start)[path.kind == KINDS.index(UNEXPLAINED)]
+    share = 100 * unexplained.sum() / ((finish - begin) or 1)
     if share >= _DOUBTFUL_PCT:
         report.diagnostics.warn(
             "unexplained_waits",
@@ -95,31 +103,29 @@ def _span(report: Report) -> Intervals:
 
 def critical_path(report: Report) -> pd.DataFrame:
     trace, host, path = report.trace, report.cached(Host.of), report.cached(stretches)
-    start, end = intervals.intersect(
-        Intervals(path["start"].to_numpy(), path["end"].to_numpy()), _span(report)
-    )
-    path = path.iloc[np.searchsorted(path["end"].to_numpy(), end)]
-    thread, row, kind = (path[column].to_numpy() for column in ("thread", "row", "kind"))
+    start, end = intervals.intersect(Intervals(path.start, path.end), _span(report))
+    _, _, kind, event, thread = (column[np.searchsorted(path.end, end)] for column in path)
     on_host = thread >= 0
 
-    _, segment, length = host.pieces(*host.axis.place(thread, np.stack([start, end]))[:, on_host])
-    names = len(trace.names)
-    host_ns = np.bincount(gather(trace.name, host.row[segment]) + 1, length, names + 1)
-    hosts = pd.DataFrame({"kind": KINDS.index(HOST), "name": np.arange(-1, names), "ns": host_ns})
-
+    # By kind and by name. The last column, or -1, is for no name.
+    totals = np.zeros((len(KINDS), len(trace.names) + 1), np.int64)
+    places = host.axis.place(thread, np.stack([start, end]))[:, on_host]
+    for _, segment, length in host.pieces(*places):
+        np.add.at(totals[KINDS.index(HOST)], gather(trace.name, host.row[segment]), length)
     events = report.work.events
-    speaker = events["op"].where(events["has_own_op"], events.index.to_series())
-    speaker = speaker.reindex(row, fill_value=-1)
-    name = gather(trace.name, speaker.to_numpy())
-    others = pd.DataFrame({"kind": kind, "name": name, "ns": end - start})[~on_host]
+    speakers = np.where(events["has_own_op"], events["op"], events.index)
+    row = gather(report.cached(Streams.of).row, event[~on_host])
+    speaker = gather(speakers, lookup(events.index.to_numpy(), row))
+    np.add.at(totals, (kind[~on_host], gather(trace.name, speaker)), (end - start)[~on_host])
 
-    totals = pd.concat([hosts, others]).groupby(["kind", "name"], as_index=False)[["ns"]].sum()
-    totals = totals[totals["ns"] > 0].sort_values("ns", ascending=False, kind="stable")
-    ns, name = totals["ns"].to_numpy(), totals["name"].to_numpy()
+    kind, name = np.nonzero(totals)
+    order = np.argsort(-totals[kind, name], kind="stable")
+    kind, name = kind[order], name[order]
+    ns = totals[kind, name]
     return pd.DataFrame(
         {
-            "kind": np.array(KINDS, object)[totals["kind"].to_numpy()],
-            "name": name_texts(trace, name).where(name >= 0, _BETWEEN_EVENTS),
+            "kind": np.array(KINDS, object)[kind],
+            "name": pd.Series(np.append(trace.names, _BETWEEN_EVENTS)[name], dtype=object),
             "time_us": ns / 1e3,
             "share_pct": 100 * ns / (ns.sum() or 1),
         }

@@ -12,7 +12,6 @@ trace's usual one.
 from enum import IntEnum
 from typing import NamedTuple, Self
 
-import attrs
 import numpy as np
 
 from tracelens_bottlenecks.calls import made_at
@@ -21,7 +20,7 @@ from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import Threads, has_launches
 from tracelens_bottlenecks.waits import Waits
 from tracelens_core import Kind, Report, intervals
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.arrays import Ints, Mask, gather, sort_order
 from tracelens_core.intervals import Intervals
 
 
@@ -52,8 +51,7 @@ class Edges(NamedTuple):
     call: Ints  # the row of the call that waits, for a sync; else -1
 
 
-@attrs.frozen(eq=False)
-class Graph:
+class Graph(NamedTuple):
     """The nodes are the entries of Streams, then the host's, then the window's end."""
 
     chain: Ints
@@ -82,7 +80,7 @@ class Graph:
         issue = np.append(streams.issued, clock)
         kind = np.append(np.full(events, len(_Moment)), moment)
         rank = np.full(size + 1, size)
-        rank[np.lexsort((np.append(streams.end, clock), kind, issue))] = np.arange(size)
+        rank[sort_order(issue, kind, np.append(streams.end, clock))] = np.arange(size)
         edges = Edges(*(column[rank[edges.source] < rank[edges.target]] for column in edges))
 
         time = np.concatenate([streams.end, clock, [end]]) - begin
@@ -138,7 +136,7 @@ def _host_nodes(report: Report) -> tuple[Ints, Intervals, Ints, Edges]:
         before_waiting(_last_places(report)),
     )
     place, sizes = np.concatenate(groups), [len(group) for group in groups]
-    order = np.argsort(place, kind="stable")
+    order = sort_order(place)
     node = np.empty_like(order)
     node[order] = len(streams) + np.arange(len(order))
     returned, waker, woken, launched, finished = np.split(node, np.cumsum(sizes)[:-1])
@@ -208,7 +206,7 @@ def _lags(
     slack, usual = np.append(order_slack, slack), np.append(order_usual, usual)
     # The start of the window holds a stream, or the window's end, only if nothing else does.
     last_resort = np.append(is_head & (on_device | (chain < 0)), np.zeros(len(edges.tie), bool))
-    by_node = np.lexsort((slack - usual, last_resort, target))
+    by_node = sort_order(target, last_resort.view(np.int8), slack - usual)
     tightest = by_node[np.diff(target[by_node], prepend=-1) != 0]
     lag = np.minimum(slack, usual)
     lag[tightest] = slack[tightest]

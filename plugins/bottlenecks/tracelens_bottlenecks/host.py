@@ -1,12 +1,17 @@
 """What each host thread was doing at any moment."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from tracelens_core import Kind, NotApplicable, Report, Trace, Tree
-from tracelens_core.arrays import Ints, Mask, gather, ranges
+from tracelens_core.arrays import Floats, Ints, Mask, gather, ranges, sort_order
+
+# Work that touches every segment goes in batches of about this many, to bound the memory.
+_BATCH = 1 << 17
 
 
 class Pieces(NamedTuple):
@@ -17,8 +22,20 @@ class Pieces(NamedTuple):
     length: Ints
 
 
-@attrs.frozen
-class Axis:
+class Stepwise(NamedTuple):
+    """A value for every segment, which changes only at the segments `first`."""
+
+    first: Ints
+    values: Ints
+
+    def at(self, segment: Ints) -> Ints:
+        return self.values[np.searchsorted(self.first, segment, side="right") - 1]
+
+    def spread(self, count: int) -> Ints:
+        return np.repeat(self.values, np.diff(self.first, append=count))
+
+
+class Axis(NamedTuple):
     """Lays the threads' timelines end to end, so that one search serves them all.
 
     A position on it is called a place.
@@ -55,14 +72,16 @@ class Host:
         axis = Axis(first, int(trace.end.max()) - first + 1)
         if axis.span * (threads + 1) >= 1 << 62:
             raise NotApplicable("the trace's events lie years apart", "Capture the trace again.")
-        edges, row = _tour(trace, report.tree, axis)
         spans = np.flatnonzero((trace.kind < Kind.FRAME) & (trace.thread >= 0))
         cuts = np.concatenate([*_places(trace, axis, spans), np.arange(threads + 1) * axis.span])
-        cuts = np.unique(cuts)
+        cuts.sort()
+        edges, row = _tour(trace, report.tree, axis)
         at = np.searchsorted(edges, cuts, side="right")
-        edges, row = np.insert(edges, at, cuts), np.insert(row, at, gather(row, at - 1))
+        row = np.insert(row, at, gather(row, at - 1))
+        edges = np.insert(edges, at, cuts)
         lasts = np.append(edges[1:] > edges[:-1], True)
-        return cls(trace, axis, edges[lasts], row[lasts])
+        row = row[lasts]
+        return cls(trace, axis, edges[lasts], row)
 
     def places(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where host events begin and end."""
@@ -76,20 +95,40 @@ class Host:
         result: Mask = gather(self.trace.kind, self.row[segment], Kind.FRAME) == Kind.FRAME
         return result
 
-    def pieces(self, start: Ints, end: Ints) -> Pieces:
+    def long_segments(self, least_ns: int) -> Ints:
+        found = (first + np.flatnonzero(length >= least_ns) for first, length in self._lengths())
+        return np.concatenate(list(found))
+
+    def elapsed(self, places: Ints, weights: Callable[[slice], NDArray[Any]]) -> Floats:
+        """The time up to each of some rising places. `weights` says how much segments count."""
+        segment, times, before = self.segment_at(places), np.zeros(len(places)), 0.0
+        for first, length in self._lengths():
+            weight = weights(slice(first, first + len(length)))
+            total = np.append(0.0, np.cumsum(length * weight))
+            here = slice(*np.searchsorted(segment, [first, first + len(length)]))
+            own, into = segment[here] - first, places[here] - self.edges[segment[here]]
+            times[here] = before + total[own] + into * weight[own]
+            before += total[-1]
+        return times
+
+    def _lengths(self) -> Iterator[tuple[int, Ints]]:
+        """In batches: the first segment, and the lengths from there on."""
+        for first in range(0, len(self.edges) - 1, _BATCH):
+            yield first, np.diff(self.edges[first : first + _BATCH + 1])
+
+    def pieces(self, start: Ints, end: Ints) -> Iterator[Pieces]:
+        """In batches, in the order of the intervals. There is at least one."""
         first = self.segment_at(start)
         stop = np.where(end > start, np.searchsorted(self.edges, end), first)
-        which, segment = (column.astype(np.int32) for column in ranges(first, stop))
-        length = np.diff(self.edges)[segment]
-        # Only an interval's first and last pieces are less than whole segments.
-        cut = np.flatnonzero(stop > first)
-        lasts = np.cumsum((stop - first)[cut]) - 1
-        length[lasts] -= self.edges[stop[cut]] - end[cut]
-        length[lasts + 1 - (stop - first)[cut]] -= start[cut] - self.edges[first[cut]]
-        return Pieces(which, segment, length)
+        cuts = np.flatnonzero(np.diff(np.cumsum(stop - first) // _BATCH)) + 1
+        for some in np.split(np.arange(len(first)), cuts):
+            which, segment = ranges(first[some], stop[some])
+            which = some[which]
+            began = np.maximum(self.edges[segment], start[which])
+            yield Pieces(which, segment, np.minimum(self.edges[segment + 1], end[which]) - began)
 
-    def within(self, spans: Mask) -> Ints:
-        """For each segment, the shortest of these steps and annotations that holds it, or -1."""
+    def within(self, spans: Mask) -> Stepwise:
+        """The shortest of these steps and annotations that holds a segment, or -1."""
         rows = np.flatnonzero(spans & (self.trace.kind < Kind.FRAME) & (self.trace.thread >= 0))
         rows = rows[np.argsort(-self.trace.duration[rows], kind="stable")].astype(np.int32)
         bounds = np.searchsorted(self.edges, np.stack(self.places(rows)))
@@ -97,21 +136,12 @@ class Host:
         shortest = np.full(len(grid), -1)
         span, cell = ranges(*np.searchsorted(grid, bounds))
         np.maximum.at(shortest, cell, span)
-        return np.repeat(gather(rows, shortest), np.diff(grid, append=len(self.edges)))
+        return Stepwise(grid, gather(rows, shortest))
 
 
 def nested(trace: Trace) -> Mask:
     """The host events that are part of the tree: frames, ops and runtime calls."""
     return (trace.kind >= Kind.FRAME) & ~trace.on_device & (trace.thread >= 0)
-
-
-def outermost(tree: Tree, marked: Mask) -> Mask:
-    """The marked rows that have no marked row above them."""
-    rows = np.flatnonzero(marked)
-    reached = np.maximum.accumulate(np.append(0, tree.stop[rows]))[:-1]
-    result = np.zeros_like(marked)
-    result[rows[rows >= reached]] = True
-    return result
 
 
 def _places(trace: Trace, axis: Axis, rows: Ints) -> tuple[Ints, Ints]:
@@ -121,15 +151,26 @@ def _places(trace: Trace, axis: Axis, rows: Ints) -> tuple[Ints, Ints]:
 
 def _tour(trace: Trace, tree: Tree, axis: Axis) -> tuple[Ints, Ints]:
     """Every start and end in the order of a walk round the tree, and the row that then runs."""
-    rows = np.flatnonzero(nested(trace))
-    rows = rows[np.argsort(trace.thread[rows], kind="stable")]
-    before = np.append(0, np.cumsum(nested(trace), dtype=np.int32))
-    size = before[tree.stop[rows]] - before[rows]
-    number = np.arange(len(rows))
-    opens = number + np.cumsum(np.bincount(number + size, minlength=len(rows)))[: len(rows)]
-    closes = opens + 2 * size - 1
+    is_nested = nested(trace)
+    rows = np.flatnonzero(is_nested).astype(np.int32)
+    rows = rows[sort_order(trace.thread[rows])]
+    opens, closes = _turns(tree, is_nested, rows)
     edges, row = np.empty(2 * len(rows), np.int64), np.empty(2 * len(rows), np.int32)
-    edges[opens], edges[closes] = _places(trace, axis, rows)
+    for first in range(0, len(rows), _BATCH):
+        some = slice(first, first + _BATCH)
+        edges[opens[some]], edges[closes[some]] = _places(trace, axis, rows[some])
     row[opens], row[closes] = rows, tree.parent[rows]
     # An event that outlasts its parent, or runs into its next sibling, ends there.
-    return np.minimum.accumulate(edges[::-1])[::-1], row
+    np.minimum.accumulate(edges[::-1], out=edges[::-1])
+    return edges, row
+
+
+def _turns(tree: Tree, is_nested: Mask, rows: Ints) -> tuple[Ints, Ints]:
+    """How many starts and ends the walk has passed when it enters and leaves each row."""
+    before = np.zeros(len(is_nested) + 1, np.int32)
+    np.cumsum(is_nested, out=before[1:])
+    size = before[tree.stop[rows]] - before[rows]
+    number = np.arange(len(rows), dtype=np.int32)
+    closed = np.cumsum(np.bincount(number + size, minlength=len(rows)), dtype=np.int32)
+    opens = number + closed[: len(rows)]
+    return opens, opens + 2 * size - 1

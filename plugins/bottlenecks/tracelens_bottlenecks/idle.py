@@ -1,52 +1,88 @@
 """`idle_attribution`: every gap on a device, by what the launching thread was doing during it."""
 
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import WORDS, Cause, Causes, label_codes, label_texts, name_texts
+from tracelens_bottlenecks.causes import WORDS, Cause, Causes
 from tracelens_bottlenecks.graph import Graph, Tie
 from tracelens_bottlenecks.host import Host
+from tracelens_bottlenecks.labels import label_codes, label_texts, name_texts
 from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import Threads, has_launches
-from tracelens_core import Column, Kind, Report, Table, intervals
-from tracelens_core.arrays import Ints, gather, lookup, objects, ranges
+from tracelens_core import Column, Kind, NotApplicable, Report, Table, intervals
+from tracelens_core.arrays import Interner, Ints, gather, group_rows, lookup, objects, ranges
 from tracelens_core.intervals import Intervals
 from tracelens_core.op_columns import DEVICE
 
-_KEYS = ["cause", "op", "frame", "module", "within"]
-# Gaps are worked through in one batch per this many rows of the trace, to bound the memory.
-_BATCH_ROWS = 200_000
+
+class _Parts(NamedTuple):
+    """Parts of gaps. All but the first two columns are what a part is blamed on, as ids."""
+
+    ns: Ints
+    gap: Ints
+    cause: Ints
+    op: Ints
+    frame: Ints
+    module: Ints
+    within: Ints
 
 
 def idle_attribution(report: Report) -> pd.DataFrame:
+    if not report.trace.is_run:
+        raise NotApplicable("the trace is of no run")
     trace, tables = report.trace, []
     window = Intervals(*np.array([trace.window]).T)
     for device, timeline in report.work.timelines.items():
         gaps = intervals.subtract(window, timeline.busy)
-        if has_launches(report):
-            parts = _explained(report, device, gaps)
-        else:
-            parts = pd.DataFrame({"gap": np.arange(len(gaps.start)), "ns": gaps.end - gaps.start})
-            parts = parts.assign(**dict.fromkeys(_KEYS, -1) | {"cause": int(Cause.UNKNOWN)})
-        totals = _per_gap(parts).groupby(_KEYS, sort=False)["ns"].agg(["size", "sum"])
-        tables.append(totals.reset_index().assign(device=device))
-    table = pd.concat(tables).sort_values(["device", "sum"], ascending=[True, False], kind="stable")
-    codes = {key: table[key].to_numpy(np.int64) for key in _KEYS}
+        batches = _explained(report, device, gaps) if has_launches(report) else [_unknown(gaps)]
+        ns, count, *blame = _totals(batches)
+        table = np.stack([np.full(len(ns), device), ns, count, *blame])
+        tables.append(table[:, np.argsort(-ns, kind="stable")])
+    devices, ns, count, cause, op, frame, module, within = np.concatenate(tables, axis=1)
     return pd.DataFrame(
         {
-            "device": table["device"].to_numpy(),
-            "cause": objects(WORDS[cause] for cause in Cause)[codes["cause"]],
-            "op": name_texts(trace, codes["op"]),
-            "frame": label_texts(trace, "frame", codes["frame"]),
-            "module": label_texts(trace, "module", codes["module"]),
-            "gaps": table["size"].to_numpy(),
-            "idle_us": table["sum"].to_numpy() / 1e3,
-            "within": name_texts(trace, codes["within"]),
+            "device": devices,
+            "cause": pd.Series(objects(WORDS.values())[cause], dtype=object),
+            "op": name_texts(trace, op),
+            "frame": label_texts(trace, "frame", frame),
+            "module": label_texts(trace, "module", module),
+            "gaps": count,
+            "idle_us": ns / 1e3,
+            "within": name_texts(trace, within),
+            "cause_code": pd.Series(objects(one.code for one in Cause)[cause], dtype=object),
         }
     )
 
 
-def _explained(report: Report, device: int, gaps: Intervals) -> pd.DataFrame:
+def _totals(batches: Iterable[_Parts]) -> list[Ints]:
+    """For each distinct blame: its length, its number of gaps, and its ids."""
+    blames: Interner[tuple[int, ...]] = Interner()
+    lengths, pairs = [], []
+    for ns, gap, *blame in batches:
+        kept = np.flatnonzero(ns > 0)
+        number, first = group_rows(*(column[kept] for column in blame))
+        ids = blames.ids(zip(*(column[kept[first]].tolist() for column in blame), strict=True))
+        lengths.append((ids, np.bincount(number, ns[kept], len(ids)).astype(np.int64)))
+        pairs.append(pd.unique((ids[number].astype(np.int64) << 32) + gap[kept]))
+    total = np.zeros(len(blames), np.int64)
+    for ids, ns in lengths:
+        total[ids] += ns
+    pair = np.concatenate(pairs)
+    pair.sort()
+    count = np.bincount(pair[np.diff(pair, prepend=-1) != 0] >> 32, minlength=len(blames))
+    return [total, count, *np.array(list(blames), np.int64).reshape(-1, len(_Parts._fields) - 2).T]
+
+
+def _unknown(gaps: Intervals) -> _Parts:
+    gap, none = np.arange(len(gaps.start)), np.full(len(gaps.start), -1)
+    cause = np.full(len(gap), Cause.UNKNOWN)
+    return _Parts(gaps.end - gaps.start, gap, cause, none, none, none, none)
+
+
+def _explained(report: Report, device: int, gaps: Intervals) -> Iterator[_Parts]:
     """The parts of the gaps. Until the next event is launched, a gap is the host's doing."""
     trace, streams = report.trace, report.cached(Streams.of)
     axis, main = report.cached(Host.of).axis, report.cached(Threads.of).main
@@ -67,54 +103,50 @@ def _explained(report: Report, device: int, gaps: Intervals) -> pd.DataFrame:
     awaited = gather(graph.edges.tie, edge) == Tie.STREAM_WAIT
     awaited &= streams.is_prompt(here[:1], gather(graph.lag, edge))
     prompt = streams.is_prompt(here[:1], rest) & ((launch >= 0) | (streams.issued[event] < start))
-    cause = np.select([awaited, prompt], [Cause.STREAM_WAIT, Cause.LATENCY], Cause.UNKNOWN)
-    op = gather(report.tree.nearest(trace.kind == Kind.OP), launch)
-    after_launch = {
-        "gap": np.arange(len(rest)),
-        "ns": rest,
-        "cause": cause.astype(np.int8),
-        "op": gather(trace.name, op),
-        "frame": np.where(launch >= 0, _frames(report, launch, trace.start[launch]), -1),
-        "module": label_codes(trace, "module", launch),
-        "within": np.full(len(rest), -1, np.int32),
-    }
-    batches = np.array_split(np.arange(len(rest)), 1 + len(trace) // _BATCH_ROWS)
-    on_host = (_on_host(report, gap, first[gap], last[gap]) for gap in batches)
-    return pd.concat([*map(_per_gap, on_host), pd.DataFrame(after_launch)])
+    cause = np.select([awaited, prompt], [Cause.STREAM_WAIT, Cause.LAUNCH_LATENCY], Cause.UNKNOWN)
+    yield from _on_host(report, first, last)
+    yield _Parts(
+        ns=rest,
+        gap=np.arange(len(rest)),
+        cause=cause,
+        op=gather(trace.name, gather(report.tree.nearest(trace.kind == Kind.OP), launch)),
+        frame=np.where(launch >= 0, _frames(report, launch, trace.start[launch]), -1),
+        module=label_codes(trace, "module", launch),
+        within=np.full(len(rest), -1),
+    )
 
 
-def _per_gap(parts: pd.DataFrame) -> pd.DataFrame:
-    groups = parts[parts["ns"] > 0].groupby([*_KEYS, "gap"], sort=False, as_index=False)
-    return groups[["ns"]].sum()
-
-
-def _on_host(report: Report, gap: Ints, start: Ints, end: Ints) -> pd.DataFrame:
+def _on_host(report: Report, start: Ints, end: Ints) -> Iterator[_Parts]:
+    """`start` and `end` are places, one pair for each gap."""
     trace, host, causes = report.trace, report.cached(Host.of), report.cached(Causes.of)
-    threads, axis = report.cached(Threads.of), host.axis
+    threads, axis, gap = report.cached(Threads.of), host.axis, np.arange(len(start))
     # A sleeping worker waits for the main thread, which may in turn wait for another worker.
     to_main = axis.thread(threads.waker) == threads.main
     for handovers in (to_main, ~to_main):
         gap, start, end = _follow(report, np.flatnonzero(handovers), gap, start, end)
-    which, segment, length = host.pieces(start, end)
-    row = host.row[segment]
-    began = axis.time(np.maximum(host.edges[segment], start[which]))
-    return pd.DataFrame(
-        {
-            "gap": gap[which],
-            "ns": length,
-            "cause": causes.cause[segment],
-            "op": gather(trace.name, causes.op[segment]),
-            "frame": _frames(report, row, began),
-            "module": label_codes(trace, "module", row),
-            "within": gather(trace.name, causes.within[segment]),
-        }
-    )
+    ops = report.tree.nearest(trace.kind == Kind.OP)
+    annotations = host.within(trace.kind == Kind.ANNOTATION)
+    for which, segment, length in host.pieces(start, end):
+        row = host.row[segment]
+        op = gather(ops, row)
+        op[op < 0] = annotations.at(segment[op < 0])
+        yield _Parts(
+            ns=length,
+            gap=gap[which],
+            cause=causes.cause[segment],
+            op=gather(trace.name, op),
+            frame=_frames(report, row, axis.time(np.maximum(host.edges[segment], start[which]))),
+            module=label_codes(trace, "module", row),
+            within=gather(trace.name, causes.within.at(segment)),
+        )
 
 
 def _frames(report: Report, rows: Ints, time: Ints) -> Ints:
     """Where a worker has no stack, the main thread's at that time shows who set it going."""
     host, main = report.cached(Host.of), report.cached(Threads.of).main
     frame = label_codes(report.trace, "frame", rows)
+    if "frame" not in report.trace.labels:
+        return frame
     on_main = host.row[host.segment_at(host.axis.place(main, time[frame < 0]))]
     frame[frame < 0] = label_codes(report.trace, "frame", on_main)
     return frame
@@ -141,13 +173,16 @@ TABLE = Table(
     "Why each device was idle. Its rows add up to the window less the busy time.",
     (
         DEVICE,
-        Column("cause", "", f"One of: {'; '.join(WORDS.values())}."),
+        Column("cause", "", f"In words: {'; '.join(WORDS.values())}."),
         Column("op", "", "The op or annotation that the host was in; after a launch, its op."),
         Column("frame", "", "The nearest line of Python outside the framework."),
         Column("module", "", "The enclosing modules."),
         Column("gaps", "", "How many gaps have a part in this row."),
         Column("idle_us", "µs", "The length of those parts."),
         Column("within", "", "The outermost function, range or call that shows the cause."),
+        Column(
+            "cause_code", "", f"A stable name for the cause: {', '.join(c.code for c in Cause)}."
+        ),
     ),
     idle_attribution,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import name_texts
+from tracelens_bottlenecks.labels import name_texts
 from tracelens_core import Column, NotApplicable, Report, Table, intervals
 from tracelens_core.op_columns import DEVICE
 
@@ -38,11 +38,12 @@ def launch_stats(report: Report) -> pd.DataFrame:
         call_us=call / 1e3,
         gpu_us=launches["gpu"] / 1e3,
         delay_us=delay / 1e3,
-        short=(call <= _SLOW_NS) & (call > launches["gpu"]),
-        slow=call > _SLOW_NS,
-        late=delay > _LATE_NS,
+        short_launches=(call <= _SLOW_NS) & (call > launches["gpu"]),
+        slow_launches=call > _SLOW_NS,
+        late_launches=delay > _LATE_NS,
     )
-    sums = ["launches", "gpu_events", "call_us", "gpu_us", "delay_us", "short", "slow", "late"]
+    sums = ["launches", "gpu_events", "call_us", "gpu_us", "delay_us"]
+    sums += ["short_launches", "slow_launches", "late_launches"]
     by_call = launches.groupby(["device", "call"])
     table = by_call[sums].sum()
     table["median_call_us"] = by_call["call_us"].median()
@@ -78,7 +79,7 @@ def compute_comm_overlap(report: Report) -> pd.DataFrame:
             lines.append((device, total, total - exposed, exposed, 100 * (1 - exposed / total)))
     if not lines:
         raise NotApplicable("the trace has no communication kernels")
-    columns = ["device", "communication_us", "overlapped_us", "exposed_us", "overlap_pct"]
+    columns = ["device", "comm_us", "overlapped_comm_us", "exposed_comm_us", "overlap_pct"]
     return pd.DataFrame(lines, columns=columns)
 
 
@@ -94,9 +95,9 @@ TABLES = (
             Column("call_us", "µs", "Total time in the calls."),
             Column("gpu_us", "µs", "Total time of their events."),
             Column("delay_us", "µs", "Total time from a call's return to its first event's start."),
-            Column("short", "", "Calls of up to 50 µs that outlast the work that they launch."),
-            Column("slow", "", "Calls of over 50 µs."),
-            Column("late", "", "Launches with a delay of over 100 µs."),
+            Column("short_launches", "", "Calls of up to 50 µs that outlast their work."),
+            Column("slow_launches", "", "Calls of over 50 µs."),
+            Column("late_launches", "", "Launches with a delay of over 100 µs."),
             Column("median_call_us", "µs", "The median time in a call."),
             Column("median_delay_us", "µs", "The median delay."),
         ),
@@ -120,9 +121,9 @@ TABLES = (
         "How much of each device's communication ran behind compute.",
         (
             DEVICE,
-            Column("communication_us", "µs", "Time in which communication ran."),
-            Column("overlapped_us", "µs", "The part of it in which compute ran too."),
-            Column("exposed_us", "µs", "The rest."),
+            Column("comm_us", "µs", "Time in which communication ran."),
+            Column("overlapped_comm_us", "µs", "The part of it in which compute ran too."),
+            Column("exposed_comm_us", "µs", "The rest."),
             Column("overlap_pct", "%", "The overlapped share."),
         ),
         compute_comm_overlap,

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import label_codes, label_texts, name_texts
 from tracelens_bottlenecks.host import Host
+from tracelens_bottlenecks.labels import label_codes, label_texts, name_texts
 from tracelens_core import Column, Kind, Report, Table
-from tracelens_core.arrays import gather
+from tracelens_core.arrays import Ints, gather, sort_order
 
 _EARLIER = "(allocated before recording)"
 _BUCKETS = 500
@@ -16,24 +16,41 @@ _BUCKETS = 500
 _ALLOCATES = re.compile(r"::(new_)?(empty|resize_)")
 
 
+def _in_use(report: Report) -> tuple[Ints, Ints]:
+    """The allocations' order by device and time; and in that order, the bytes in use after each."""
+    if "allocations" not in report.trace.side:
+        raise report.trace.lacks("memory")
+    table = report.trace.side["allocations"]
+    device = table["device"].to_numpy(np.int64)
+    order = sort_order(device, table["start"].to_numpy())
+    size = table["bytes"].to_numpy(np.int64)
+    total = table["total_allocated"].to_numpy(np.int64, na_value=-1)
+    in_use = []
+    for rows in np.split(order, np.flatnonzero(np.diff(device[order])) + 1):
+        running, known = np.cumsum(size[rows]), np.flatnonzero(total[rows] >= 0)
+        if len(known):
+            latest = np.searchsorted(known, np.arange(len(rows)), side="right") - 1
+            in_use.append(running + (total[rows] - running)[known[latest.clip(0)]])
+        else:  # what was there before is at least what is later freed of it
+            in_use.append(running - running.min(initial=0))
+    return order, np.concatenate(in_use)
+
+
+def gpu_peak_bytes(report: Report) -> int | None:
+    order, in_use = report.cached(_in_use)
+    on_gpu = in_use[report.trace.side["allocations"]["device"].to_numpy(np.int64)[order] >= 0]
+    return int(on_gpu.max()) if len(on_gpu) else None
+
+
 def _allocations(report: Report) -> pd.DataFrame:
     """By device and time, with the bytes `allocated` after each."""
-    trace = report.trace
-    if "allocations" not in trace.side:
-        raise trace.lacks("memory")
-    table = trace.side["allocations"]
-    table = table.sort_values(["device", "start"], kind="stable", ignore_index=True)
-    device, recorded = table["device"], table["total_allocated"].astype("Int64")
-    running = table["bytes"].groupby(device).cumsum()
-    # With no recorded total, what was there before is at least what is later freed of it.
-    least = -running.groupby(device).transform("min").clip(upper=0)
-    before = (recorded.where(recorded >= 0) - running).groupby(device).ffill()
-    before = before.groupby(device).bfill().fillna(least)
+    order, in_use = report.cached(_in_use)
+    table = report.trace.side["allocations"].iloc[order].reset_index(drop=True)
     reserved = table["total_reserved"].astype("Int64")
     return table.assign(
-        allocated=(running + before).astype(np.int64),
+        allocated=in_use,
         reserved_bytes=reserved.where(reserved > 0),
-        time_us=(table["start"] - trace.window[0]) / 1e3,
+        time_us=(table["start"] - report.trace.window[0]) / 1e3,
     )
 
 

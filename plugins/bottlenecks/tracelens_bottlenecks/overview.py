@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks.causes import WORDS, Cause
+from tracelens_bottlenecks.memory import gpu_peak_bytes
 from tracelens_bottlenecks.questions import FASTER_GPU
+from tracelens_bottlenecks.threads import has_launches
 from tracelens_bottlenecks.verdict import run_verdict
 from tracelens_core import Headline, Metric, Report, Section
+from tracelens_core.arrays import totals_by
+from tracelens_core.text import short_frame
 
-_MAX_ROWS = 4
-_MIN_IDLE_PCT = 10
-_MIN_ROW_PCT = 1
-_MIN_GAIN_PCT = 2
+_MAX_ROWS = 3
+# As shares of the window.
+_MIN_IDLE_PCT, _MIN_ROW_PCT, _MIN_GAIN_PCT = 10, 3, 2
+# A loader or compiler is best known by its entry point, anything else by the user's line.
+_PHASES = (WORDS[Cause.DATA_LOADING], WORDS[Cause.COMPILATION])
 
 
 def sentence(report: Report) -> str:
@@ -24,44 +30,35 @@ def verdict_metric(report: Report) -> Iterator[Metric]:
 
 
 def memory_metric(report: Report) -> Iterator[Metric]:
-    peaks = report["memory_peak"].query("device >= 0")
-    if len(peaks):
-        yield Metric("peak_memory_bytes", int(peaks["peak_bytes"].max()), "B")
+    if (peak := gpu_peak_bytes(report)) is not None:
+        yield Metric("peak_memory_bytes", peak, "B")
 
 
 def why_idle(report: Report) -> pd.DataFrame:
-    """The largest pairs of cause and place, as means over the devices."""
-    devices = report["devices"]
-    window = devices["window_us"].sum()
-    if not window or 100 * devices["idle_us"].sum() < _MIN_IDLE_PCT * window:
+    """The largest causes and the largest place of each, as means over the devices."""
+    (begin, end), timelines = report.trace.window, report.work.timelines.values()
+    window = (end - begin) * len(timelines) / 1e3
+    busy = sum(timeline.busy.length for timeline in timelines) / 1e3
+    if not window or 100 * (window - busy) < _MIN_IDLE_PCT * window or not has_launches(report):
         return pd.DataFrame()
     table = report["idle_attribution"]
-    frame, within = table["frame"].map(_short, na_action="ignore"), table["within"]
-    # A loader or compiler is best known by its entry point, anything else by the user's line.
-    is_phase = table["cause"].isin([WORDS[Cause.DATA], WORDS[Cause.COMPILATION]])
-    where = within.map(_short, na_action="ignore").where(is_phase | frame.isna(), frame)
-    where = where.where(where.notna(), table["op"])
-    parts = table["idle_us"].groupby([table["cause"], where.rename("where")]).sum()
-    causes = table.groupby("cause")["idle_us"].sum().nlargest(_MAX_ROWS)
-    if list(causes.index) == [WORDS[Cause.UNKNOWN]] and parts.empty:
-        return pd.DataFrame()
+    cause, frame, within, op, idle = (
+        table[name].to_numpy() for name in ("cause", "frame", "within", "op", "idle_us")
+    )
+    where = np.where(np.isin(cause, _PHASES) | pd.isna(frame), within, frame)
+    where = np.where(pd.isna(where), op, where)
     rows = []
-    for cause, time in causes[100 * causes >= _MIN_ROW_PCT * window].items():
-        places = parts[parts.index.get_level_values("cause") == cause].droplevel("cause")
-        top = f"{100 * places.max() / time:.0f}% {places.idxmax()}" if len(places) else None
-        rows.append((cause, time / len(devices), top))
+    for name, time in list(totals_by(cause, idle).items())[:_MAX_ROWS]:
+        if 100 * time >= _MIN_ROW_PCT * window:
+            places = totals_by(where[cause == name], idle[cause == name]).items()
+            texts = (f"{100 * part / time:.0f}% {short_frame(place)}" for place, part in places)
+            rows.append((name, time / len(timelines), next(texts, None)))
     return pd.DataFrame(rows, columns=["cause", "idle_us", "largest part"])
-
-
-def _short(frame: str) -> str:
-    """A frame without its folders."""
-    path, line, function = frame.partition(".py(")
-    return path.replace("\\", "/").rpartition("/")[2] + line + function if line else frame
 
 
 def best_fixes(report: Report) -> pd.DataFrame:
     table = report["what_if"]
-    table = table[(table["gain_pct"] >= _MIN_GAIN_PCT) & (table["question"] != FASTER_GPU)]
+    table = table[(table["gain_pct"] >= _MIN_GAIN_PCT) & (table["question_code"] != FASTER_GPU)]
     columns = {"question": "change", "predicted_us": "window_us", "gain_pct": "saves_pct"}
     return table.head(_MAX_ROWS)[list(columns)].rename(columns=columns)
 

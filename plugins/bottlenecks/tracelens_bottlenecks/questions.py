@@ -1,102 +1,123 @@
 """`what_if`: the replay's answers to the standard questions."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_bottlenecks.calls import CallKinds, Sync
-from tracelens_bottlenecks.causes import Cause, Causes
+from tracelens_bottlenecks.causes import Cause, Causes, holds
 from tracelens_bottlenecks.replay import Replay
 from tracelens_bottlenecks.rooflines import rooflines
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Kind, Report, Role, Table
-from tracelens_core.arrays import Floats, Ints, Mask, gather
+from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows
 
-FASTER_GPU = "all GPU work twice as fast"
+FASTER_GPU = "faster_gpu"
+# By their codes, which must not change.
+_QUESTIONS = {
+    FASTER_GPU: "all GPU work twice as fast",
+    "category_at_roofline": "{} at its roofline",
+    "faster_category": "{} kernels twice as fast",
+    "no_host_overhead": "no host overhead",
+    "no_data_loading": "no data loading or preprocessing",
+    "no_allocation": "no calls to allocate or free",
+    "no_compilation": "no compilation",
+    "no_communication": "no communication",
+    "no_blocking_copies": "no blocking copies",
+}
+_REMOVABLE = (Cause.HOST_OVERHEAD, Cause.DATA_LOADING, Cause.ALLOCATION, Cause.COMPILATION)
 _HALF = 0.5
 _MAX_CATEGORIES = 12
-_WITHOUT = {
-    Cause.OVERHEAD: "no host overhead, as with graph capture",
-    Cause.DATA: "no data loading or preprocessing",
-    Cause.ALLOCATION: "no calls to allocate or free",
-    Cause.COMPILATION: "no compilation",
-}
 
 
-def _scaling(report: Report, rows: "pd.Index[int]", factor: Floats | float) -> Floats:
-    factors = np.ones(len(report.trace))
-    factors[rows] = factor
-    return factors
+class _Answer(NamedTuple):
+    code: str
+    predicted_us: float
+    category: str | None = None
 
 
 def with_faster_gpu(report: Report) -> float:
-    return report.cached(Replay).run(_scaling(report, report.work.events.index, _HALF))
+    return report.cached(Replay).run(np.full(len(report.cached(Streams.of)), _HALF))
 
 
-def _largest(report: Report, category: "pd.Series[str]") -> Iterator[tuple[str, "pd.Index[int]"]]:
-    """The categories with the most GPU time, and their events."""
-    time = report.work.events["duration"][category.index].groupby(category).sum()
-    for name in time.nlargest(_MAX_CATEGORIES).index:
-        yield name, category.index[category == name]
+def _by_category(
+    report: Report, code: str, event: Ints, category: NDArray[np.object_], factor: Floats
+) -> Iterator[_Answer]:
+    """For the categories with the most GPU time, with the factors applied to their events."""
+    streams, (number, first) = report.cached(Streams.of), group_rows(category)
+    time = np.bincount(number, report.trace.duration[streams.row[event]])
+    for one in np.lexsort((category[first].astype(str), -time))[:_MAX_CATEGORIES]:
+        factors = np.ones(len(streams))
+        factors[event[number == one]] = factor[number == one]
+        yield _Answer(code, report.cached(Replay).run(factors), category[first[one]])
 
 
 def _copy_waits(report: Report) -> Mask:
     """The calls that wait for a copy: its own call, or a sync in an op that only copies."""
-    trace, tree, streams = report.trace, report.tree, report.cached(Streams.of)
-    only_copies = tree.holding(trace.kind == Kind.MEMCPY) & ~tree.holding(trace.kind == Kind.KERNEL)
-    syncs: Ints = np.flatnonzero(report.cached(CallKinds.of).sync == Sync.STREAM)
+    trace, streams = report.trace, report.cached(Streams.of)
+    syncs = np.flatnonzero(report.cached(CallKinds.of).sync == Sync.STREAM)
+    syncs = syncs[gather(trace.kind, report.tree.parent[syncs]) == Kind.OP]
+    ops = report.tree.parent[syncs]
     waits = np.zeros(len(trace), bool)
-    waits[syncs] = gather(only_copies & (trace.kind == Kind.OP), tree.parent[syncs], False)
+    waits[syncs] = holds(report, Kind.MEMCPY, ops) & ~holds(report, Kind.KERNEL, ops)
     waits[streams.launch[streams.blocks]] = True
     return waits
 
 
-def _answers(report: Report) -> Iterator[tuple[str, str | None, float]]:
-    replay, events = report.cached(Replay), report.work.events
-    yield FASTER_GPU, None, report.cached(with_faster_gpu)
+def _answers(report: Report) -> Iterator[_Answer]:
+    replay, streams = report.cached(Replay), report.cached(Streams.of)
+    yield _Answer(FASTER_GPU, report.cached(with_faster_gpu))
 
-    is_communication = events["role"] == Role.COMMUNICATION
-    modelled = report.cached(rooflines)
-    for category, rows in _largest(report, modelled["category"]):
-        factors = _scaling(report, rows, modelled["factor"][rows].to_numpy())
-        yield f"{category} at its roofline", category, replay.run(factors)
-    if modelled.empty:
+    is_communication = streams.role == Role.COMMUNICATION
+    event, category, factor, _ = report.cached(rooflines)
+    if len(event):
+        yield from _by_category(report, "category_at_roofline", event, category, factor)
+    else:
         report.diagnostics.info(
             "no_rooflines",
             "No op has a roofline, so what_if halves each category's time instead.",
         )
-        for category, rows in _largest(report, events["category"][~is_communication]):
-            factors = _scaling(report, rows, _HALF)
-            yield f"{category} kernels twice as fast", category, replay.run(factors)
+        event = np.flatnonzero(~is_communication)
+        halves = np.full(len(event), _HALF)
+        yield from _by_category(report, "faster_category", event, streams.category[event], halves)
 
-    cause = report.cached(Causes.of).cause
-    for value, question in _WITHOUT.items():
-        if (cause == value).any():
-            yield question, None, replay.run(segments=np.where(cause == value, 0.0, 1.0))
+    for cause in _REMOVABLE:
+        if (segments := report.cached(Causes.of).cause == cause).any():
+            yield _Answer(f"no_{cause.code}", replay.run(saved=segments.__getitem__))
     if is_communication.any():
-        factors = _scaling(report, events.index[is_communication], 0)
-        yield "no communication", None, replay.run(factors)
+        yield _Answer("no_communication", replay.run(np.where(is_communication, 0.0, 1.0)))
     if (copies := _copy_waits(report)).any():
-        yield "no blocking copies", None, replay.run(freed=copies)
+        yield _Answer("no_blocking_copies", replay.run(freed=copies))
 
 
 def what_if(report: Report) -> pd.DataFrame:
     begin, end = report.trace.window
     baseline = (end - begin) / 1e3
-    table = pd.DataFrame(_answers(report), columns=["question", "op category", "predicted_us"])
-    table.insert(2, "baseline_us", baseline)
-    table["gain_us"] = baseline - table["predicted_us"]
-    table["gain_pct"] = 100 * table["gain_us"] / (baseline or np.nan)
-    table["speedup"] = baseline / table["predicted_us"].where(table["predicted_us"] > 0)
-    return table.sort_values("gain_us", ascending=False, kind="stable", ignore_index=True)
+    answers = sorted(_answers(report), key=lambda answer: answer.predicted_us)
+    predicted = np.array([answer.predicted_us for answer in answers])
+    return pd.DataFrame(
+        {
+            "question": [_QUESTIONS[one.code].format(one.category) for one in answers],
+            "question_code": [answer.code for answer in answers],
+            "op category": [answer.category for answer in answers],
+            "baseline_us": baseline,
+            "predicted_us": predicted,
+            "gain_us": baseline - predicted,
+            "gain_pct": 100 * (baseline - predicted) / (baseline or np.nan),
+            "speedup": baseline / np.where(predicted > 0, predicted, np.nan),
+        }
+    )
 
 
 TABLE = Table(
     "what_if",
     "The window's predicted length after each of the standard changes, one at a time.",
     (
-        Column("question", "", "The change."),
+        Column("question", "", "The change, in words."),
+        Column("question_code", "", f"A stable name for it. One of: {', '.join(_QUESTIONS)}."),
         Column("op category", "", "The category that it speeds up, if it is about one."),
         Column("baseline_us", "µs", "The window as measured."),
         Column("predicted_us", "µs", "The window after the change."),

@@ -24,24 +24,35 @@ def joined(parts: list[Links]) -> Links:
     return Links(event[event >= 0], waiter[event >= 0])
 
 
-class Records:
-    """`calls` holds the rows of the calls whose records say what they wait for."""
+class Recorded(NamedTuple):
+    calls: Ints  # the rows of the calls whose records say what they wait for
+    of_calls: Links
+    of_events: Links
 
+
+def recorded(report: Report) -> Recorded:
+    if "syncs" not in report.trace.side:
+        return Recorded(np.empty(0, np.int64), joined([]), joined([]))
+    records = _Records(report)
+    return Recorded(records.calls, records.of_calls(), records.of_events())
+
+
+class _Records:
     def __init__(self, report: Report) -> None:
         self._streams = streams = report.cached(Streams.of)
         trace, kinds = report.trace, report.cached(CallKinds.of)
         columns = ["correlation", "device", "stream", "wait_on_stream", "wait_on_correlation"]
-        table = trace.side.get("syncs", pd.DataFrame(columns=columns))[columns].astype(np.int64)
+        table = trace.side["syncs"][columns].astype(np.int64)
         rows = np.flatnonzero((trace.kind == Kind.RUNTIME) & (trace.correlation > 0))
         outer = report.tree.nearest(kinds.is_call)[rows]
         call, recorder = (
             gather(outer, lookup(trace.correlation[rows], table[column].to_numpy()))
             for column in ("correlation", "wait_on_correlation")
         )
-        called, recorded = made_at(trace, call), made_at(trace, recorder)
+        called, marked = made_at(trace, call), made_at(trace, recorder)
         lane, on_lane = _lanes(streams, table)
         # A record may name an event that was recorded again later, which says nothing.
-        has_event = (call >= 0) & (recorder >= 0) & (on_lane >= 0) & (recorded <= called)
+        has_event = (call >= 0) & (recorder >= 0) & (on_lane >= 0) & (marked <= called)
         sync = gather(kinds.sync, call, Sync.NONE)
         on_stream, on_event = (sync == Sync.STREAM) & (lane >= 0), (sync == Sync.EVENT) & has_event
         is_wait = gather(kinds.is_stream_wait, call, False) & has_event & (lane >= 0)
@@ -51,10 +62,10 @@ class Records:
             {
                 "waiter": call,
                 "lane": np.where(on_stream, lane, on_lane),
-                "time": np.where(on_stream, called, recorded),
+                "time": np.where(on_stream, called, marked),
             }
         )[on_stream | on_event]
-        waits = pd.DataFrame({"lane": lane, "on": on_lane, "called": called, "time": recorded})
+        waits = pd.DataFrame({"lane": lane, "on": on_lane, "called": called, "time": marked})
         self._waits = waits[is_wait].sort_values("called")
 
     def of_calls(self) -> Links:

@@ -1,32 +1,40 @@
 """What the perf models, where installed, say of each device event."""
 
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
+from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Report, Role
-from tracelens_core.arrays import gather, lookup
+from tracelens_core.arrays import Floats, Ints, Mask, lookup
 
 
-def rooflines(report: Report) -> pd.DataFrame:
-    """Indexed as `work.events`, for the events of modelled calls: `category`, `factor` (what is
-    left of the event at the roofline) and `memory_bound`.
-    """
-    events, costs = report.work.events, report.get("op_costs")
+class Rooflines(NamedTuple):
+    """Columns over the events of modelled calls."""
+
+    event: Ints  # a position in Streams
+    category: NDArray[np.object_]
+    factor: Floats  # what is left of the event at the roofline
+    memory_bound: Mask
+
+
+def rooflines(report: Report) -> Rooflines:
+    costs = report.get("op_costs")
     if costs is None or "roofline_time_us" not in costs:
-        columns = {"category": object, "factor": np.float64, "memory_bound": bool}
-        return pd.DataFrame(columns=list(columns), index=events.index[:0]).astype(columns)
-    costs = costs[costs["roofline_time_us"].notna() & (costs["kernel_time_us"] > 0)]
-    rows = report.trace.rows_of(costs["uid"].to_numpy(np.int64))
+        return Rooflines(np.empty(0, int), np.empty(0, object), np.empty(0), np.empty(0, bool))
+    least, time = (costs[f"{name}_time_us"].to_numpy(np.float64) for name in ("roofline", "kernel"))
+    priced = np.flatnonzero(~np.isnan(least) & (time > 0))
+    rows = report.trace.rows_of(costs["uid"].to_numpy(np.int64)[priced])
     modelled = np.zeros(len(report.trace), bool)
     modelled[rows] = True
-    call = lookup(rows, gather(report.tree.nearest(modelled), events.index.to_numpy()))
-    known = (call >= 0) & (events["role"] != Role.COMMUNICATION).to_numpy()
-    costs = costs.iloc[call[known]].set_axis(events.index[known])
-    factor = costs["roofline_time_us"] / costs["kernel_time_us"]
-    return pd.DataFrame(
-        {
-            "category": costs["op category"],
-            "factor": factor.astype(np.float64).clip(upper=1),
-            "memory_bound": costs["bound"] == "MEMORY_BOUND",
-        }
+    streams = report.cached(Streams.of)
+    call = lookup(rows, report.tree.nearest(modelled)[streams.row])
+    event = np.flatnonzero((call >= 0) & (streams.role != Role.COMMUNICATION))
+    call = priced[call[event]]
+    return Rooflines(
+        event,
+        costs["op category"].to_numpy(object)[call],
+        np.minimum(least[call] / time[call], 1),
+        costs["bound"].eq("MEMORY_BOUND").to_numpy(bool)[call],
     )

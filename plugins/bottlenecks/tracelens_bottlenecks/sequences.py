@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks.calls import CallKinds
-from tracelens_bottlenecks.causes import name_texts
+from tracelens_bottlenecks.labels import name_texts
 from tracelens_core import Column, Kind, NotApplicable, Report, Table
 from tracelens_core.arrays import Ints, gather, lookup, objects, ranges
 
@@ -36,7 +36,8 @@ def kernel_sequences(report: Report) -> pd.DataFrame:
     )
     groups = calls.groupby(["op", "digest"])
     table = groups[["gpu_us", "host_us"]].sum().join(groups[["first", "stop"]].first())
-    table = table.assign(occurrences=groups.size()).query("occurrences > 1").reset_index()
+    table = table.assign(occurrences=groups.size())
+    table = table[table["occurrences"] > 1].reset_index()
     if table.empty:
         raise NotApplicable(f"no op repeats a sequence of {_MIN_LENGTH} or more kernels")
     table = table.sort_values(["gpu_us", "first"], ascending=[False, True], ignore_index=True)
@@ -74,7 +75,7 @@ def op_counters(report: Report) -> pd.DataFrame:
     op = gather(report.tree.nearest(trace.kind == Kind.OP), _measured_events(report, readings))
     readings = readings.assign(op=gather(trace.name, op))
     groups = readings.rename(columns={"name": "kernel"}).groupby(["op", "kernel", "counter"])
-    table = groups["value"].agg(kernels="size", total="sum", mean="mean").reset_index()
+    table = groups["value"].agg(calls="size", total="sum", mean="mean").reset_index()
     return table.assign(op=name_texts(trace, table["op"].to_numpy()))
 
 
@@ -99,7 +100,7 @@ TABLES = (
             Column("op", "", "The op that launched the kernel; blank if that cannot be told."),
             Column("kernel", "", "The kernel."),
             Column("counter", "", "The counter, as the profiler names it."),
-            Column("kernels", "", "How many runs of the kernel were measured."),
+            Column("calls", "", "How many runs of the kernel were measured."),
             Column("total", "", "The sum of their readings, in the counter's own unit."),
             Column("mean", "", "The mean reading."),
         ),

@@ -7,7 +7,7 @@ the same two of them fold into one. A run without syncs folds into a handful, wh
 
 import numpy as np
 
-from tracelens_core.arrays import Floats, Ints
+from tracelens_core.arrays import Floats, Ints, sort_order
 
 
 class Solver:
@@ -30,7 +30,7 @@ class Solver:
 
         reads = np.append(np.searchsorted(visits, read), follows)
         writes = np.append(np.searchsorted(visits, target), follows + 1)
-        self._order = np.lexsort((reads, rank[visits[writes]]))
+        self._order = sort_order(rank[visits[writes]], reads)
         reads, writes = reads[self._order], writes[self._order]
         self._folds = np.flatnonzero(np.diff(reads, prepend=-1) | np.diff(writes, prepend=-1))
         self._reads, self._writes = reads[self._folds].tolist(), writes[self._folds].tolist()

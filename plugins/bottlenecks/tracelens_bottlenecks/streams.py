@@ -5,12 +5,12 @@ from typing import Self
 
 import attrs
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_bottlenecks.calls import CallKinds, Sync, is_synchronous_copy, is_to_host
 from tracelens_bottlenecks.host import Host
 from tracelens_core import Kind, Report
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.arrays import Ints, Mask, gather, group_rows, sort_order
 
 # A device that starts an event within this time of its becoming ready was held up by nothing else.
 PROMPT_NS = 50_000
@@ -33,6 +33,8 @@ class Streams:
     device: Ints
     stream: Ints
     lane: Ints
+    role: Ints
+    category: NDArray[np.object_]
     start: Ints
     end: Ints
     shift: Ints  # what was added to the device's clock
@@ -45,34 +47,43 @@ class Streams:
     @classmethod
     def of(cls, report: Report) -> Self:
         trace = report.trace
-        events = report.work.events.sort_values(["device", "stream", "start"], kind="stable")
-        row, launch = events.index.to_numpy(), events["launch"].to_numpy()
-        launch = np.where(gather(trace.thread, launch) >= 0, launch, -1)
-        lane = np.asarray(events.groupby(["device", "stream"]).ngroup(), np.int64)
-        linked = launch >= 0
+        events = report.work.events
+        device, stream, start = (events[name].to_numpy() for name in ("device", "stream", "start"))
+        order = sort_order(device, stream, start)
+        row, launch = events.index.to_numpy()[order], events["launch"].to_numpy()[order]
+        device, stream = device[order], stream[order]
+        lane = np.cumsum(np.append(False, (np.diff(device) != 0) | (np.diff(stream) != 0)))
+        linked = gather(trace.thread, launch) >= 0
+        launch = np.where(linked, launch, -1)
         called, took = gather(trace.start, launch), gather(trace.duration, launch, 0)
-        copies = linked & (events["kind"] == Kind.MEMCPY).to_numpy()
-        synchronous = copies & is_synchronous_copy(trace, row, launch)
+        copies = linked & (trace.kind[row] == Kind.MEMCPY)
+        synchronous = copies.copy()
+        synchronous[copies] = is_synchronous_copy(trace, row[copies], launch[copies])
 
-        awaited = synchronous & is_to_host(trace, row)
-        shifts = _clock_shift(report, events[linked], awaited[linked])
-        shift = np.asarray(shifts.reindex(events["device"], fill_value=0), np.int64)
-        start = events["start"].to_numpy() + shift
-        end = _running_max(events["end"].to_numpy() + shift, lane)
+        shift = np.zeros(len(row), np.int64)
+        devices = np.unique(device[linked])
+        for number in devices:
+            own = linked & (device == number)
+            shift[device == number] = _clock_shift(
+                report, row[own], launch[own], synchronous[own], is_only_device=len(devices) == 1
+            )
+        start = trace.start[row] + shift
+        end = _running_max(start + trace.duration[row], lane)
 
         blocks = copies & (start < called + took) & (synchronous | (took >= _BLOCKED_COPY_NS))
         call_ns = _usual(took[linked & ~blocks], _DEFAULT_CALL_NS)
-        first_start = pd.Series(start).groupby(launch).transform("min").to_numpy()
+        call, firsts = group_rows(launch)
+        first_start = start[firsts]
+        np.minimum.at(first_start, call, start)
         spent = np.where(blocks, np.minimum(took, call_ns), took)
-        handed = np.clip(first_start, called, called + spent).clip(trace.window[0])
+        handed = np.clip(first_start[call], called, called + spent).clip(trace.window[0])
         issued = _issue_times(lane, start, np.where(linked, handed, _NEVER))
 
         follows = np.diff(lane, prepend=-1) == 0
         start = np.where(follows, np.maximum(start, np.roll(end, 1)), start)
-        device, stream = events["device"].to_numpy(), events["stream"].to_numpy()
-        return cls(
-            row, device, stream, lane, start, end, shift, launch, blocks, handed, issued, call_ns
-        )
+        role, category = (events[name].to_numpy()[order] for name in ("role", "category"))
+        what = row, device, stream, lane, role, category
+        return cls(*what, start, end, shift, launch, blocks, handed, issued, call_ns)
 
     def __len__(self) -> int:
         return len(self.row)
@@ -125,7 +136,7 @@ class Streams:
         """The event that each call's thread launched last before it, and first after it, or -1."""
         linked = np.flatnonzero(self.launch >= 0)
         place = host.places(self.launch[linked])[0]
-        order = np.lexsort((self.start[linked], place))
+        order = sort_order(place, self.start[linked])
         at = np.searchsorted(place[order], host.places(calls)[0])
         events = np.append(linked[order], -1)
         thread = gather(host.trace.thread, gather(self.launch, events))
@@ -151,36 +162,33 @@ def _issue_times(lane: Ints, start: Ints, handed: Ints) -> Ints:
 
 
 def _running_max(values: Ints, lane: Ints) -> Ints:
-    return pd.Series(values).groupby(lane).cummax().to_numpy()
+    lanes = np.split(values, np.flatnonzero(np.diff(lane)) + 1)
+    return np.concatenate([np.maximum.accumulate(own) for own in lanes])
 
 
-def _clock_shift(report: Report, events: pd.DataFrame, awaited: Mask) -> "pd.Series[int]":
-    """Per device, a change of its clock after which no event starts before its launch, and none
-    ends after the call that waited for it. Where the two conflict, the smaller change.
+def _clock_shift(
+    report: Report, row: Ints, launch: Ints, synchronous: Mask, *, is_only_device: bool
+) -> int:
+    """For a device's events, a change of its clock after which none starts before its launch, and
+    none ends after the call that waited for it. Where the two conflict, the smaller change.
     """
     trace, kinds = report.trace, report.cached(CallKinds.of)
-    launch = events["launch"].to_numpy()
-    events = events.assign(called=trace.start[launch], thread=trace.thread[launch])
-    least = (events["called"] - events["start"]).groupby(events["device"]).max()
-
-    rows = np.flatnonzero((kinds.sync == Sync.DEVICE) & ~kinds.frees)
-    syncs = pd.DataFrame({"called": trace.start[rows], "thread": trace.thread[rows]})
-    syncs["returned"] = trace.start[rows] + trace.duration[rows]
+    least = int((trace.start[launch] - trace.start[row]).max())
+    awaited = np.flatnonzero(synchronous)[is_to_host(trace, row[synchronous])]
+    calls, events = launch[awaited], row[awaited]
     # Which device a sync is for is not recorded, so it is evidence only where there is one.
-    waits = pd.merge_asof(
-        syncs.sort_values("called").iloc[: None if len(least) == 1 else 0],
-        events[["called", "thread", "device", "end"]].sort_values("called"),
-        on="called",
-        by="thread",
-        allow_exact_matches=False,
-    ).dropna()
-    copies = events.assign(returned=events["called"] + trace.duration[launch])[awaited]
-    most = pd.Series(_NEVER, least.index)
-    for table in (waits.astype(np.int64), copies):
-        spare = (table["returned"] - table["end"]).groupby(table["device"]).min()
-        most = most.clip(upper=spare.reindex(least.index, fill_value=_NEVER))
+    if is_only_device:
+        host = report.cached(Host.of)
+        syncs = np.flatnonzero((kinds.sync == Sync.DEVICE) & ~kinds.frees)
+        place = host.places(launch)[0]
+        order = sort_order(place)
+        before = gather(order, np.searchsorted(place[order], host.places(syncs)[0]) - 1)
+        own = gather(trace.thread, gather(launch, before)) == trace.thread[syncs]
+        calls, events = np.append(calls, syncs[own]), np.append(events, row[before[own]])
+    returned, ended = (trace.start[rows] + trace.duration[rows] for rows in (calls, events))
+    most = int((returned - ended).min(initial=_NEVER))
     # A clock that is off is unlikely to be off by exactly the least that would explain it.
-    margin = (most.clip(upper=least + 2 * _CLOCK_MARGIN_NS) - least).clip(lower=0) // 2
-    early = (least + margin).clip(upper=most.clip(lower=0))
-    late = (most - margin).clip(lower=least, upper=0).where(most < 0, 0)
-    return early.where(least > 0, late)
+    margin = max(min(most - least, 2 * _CLOCK_MARGIN_NS), 0) // 2
+    if least > 0:
+        return min(least + margin, max(most, 0))
+    return min(max(most - margin, least), 0) if most < 0 else 0

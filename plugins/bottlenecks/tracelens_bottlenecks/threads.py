@@ -1,12 +1,11 @@
 """How the threads that drive the device hand over to each other."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
-import attrs
 import numpy as np
 
 from tracelens_bottlenecks.calls import CallKinds, Sync
-from tracelens_bottlenecks.host import Host, outermost
+from tracelens_bottlenecks.host import Host
 from tracelens_core import Kind, Report, intervals
 from tracelens_core.arrays import Ints, Mask, gather
 from tracelens_core.intervals import Intervals
@@ -17,8 +16,7 @@ _ASLEEP_NS = 1_000_000
 _FILLED = 0.5
 
 
-@attrs.frozen(eq=False)
-class Threads:
+class Threads(NamedTuple):
     """Handover i lets a thread that has slept since `asleep[i]` go on at `woken[i]`, because
     another has reached `waker[i]`. All three are places.
     """
@@ -36,15 +34,18 @@ class Threads:
         backward = np.asarray(trace.labels.get("is_backward", np.zeros(len(trace), bool)))
         main, active = _drivers(report, backward)
 
+        found = [_relayed_syncs(report, main)]
+        if len(active) == 1:
+            return cls(main, active, *found[0])
+
         is_call = kinds.is_call | (kinds.sync != Sync.NONE)
         is_work = is_call | ((trace.kind == Kind.OP) & (report.tree.nearest(is_call) < 0))
         rows = np.flatnonzero(is_work & (trace.thread == main))
         start, end = trace.start[rows], trace.start[rows] + trace.duration[rows]
-        marks = np.unique(np.concatenate([start, end, trace.window]))
+        marks = np.sort(np.concatenate([start, end, trace.window]))
         in_call = intervals.merge(start[is_call[rows]], end[is_call[rows]])
 
-        tops = np.flatnonzero(outermost(report.tree, is_work))
-        found = [_relayed_syncs(report, main)]
+        tops = np.flatnonzero(report.tree.outermost(is_work))
         for worker in active[active != main].tolist():
             rows = tops[trace.thread[tops] == worker]
             start, end = trace.start[rows], trace.start[rows] + trace.duration[rows]
@@ -74,9 +75,10 @@ def _drivers(report: Report, backward: Mask) -> tuple[int, Ints]:
     choices = (stepping, trace.thread[launch[~backward[launch]]], trace.thread[launch])
     main = int(np.bincount(next(threads for threads in choices if len(threads))).argmax())
     # Where Python only hands work to a pool of launching threads, it is the one that leads.
-    python = trace.thread[(trace.kind == Kind.FRAME) & (trace.thread >= 0)]
-    if len(python) and not len(stepping) and main not in python:
-        main = int(np.bincount(python).argmax())
+    if not len(stepping):
+        python = trace.thread[(trace.kind == Kind.FRAME) & (trace.thread >= 0)]
+        if len(python) and main not in python:
+            main = int(np.bincount(python).argmax())
     waiting = trace.thread[report.cached(CallKinds.of).sync != Sync.NONE]
     return main, np.unique(np.concatenate([trace.thread[launch], waiting, [main]]))
 

@@ -9,8 +9,10 @@ from tracelens_bottlenecks import critical_path
 from tracelens_bottlenecks.causes import WORDS, Cause
 from tracelens_bottlenecks.questions import with_faster_gpu
 from tracelens_bottlenecks.rooflines import rooflines
+from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import has_launches
 from tracelens_core import Column, NotApplicable, Report, Role, Table
+from tracelens_core.arrays import Floats, totals_by
 from tracelens_core.text import listing
 
 HOST, COMPUTE, MEMORY, COMMUNICATION, COPY = (
@@ -39,20 +41,25 @@ _WORTH_A_WORD_PCT = 20
 
 
 def verdict(report: Report) -> pd.DataFrame:
+    if not report.trace.is_run:
+        raise NotApplicable("the trace is of no run")
+    streams = report.cached(Streams.of)
     if has_launches(report):
         path = report.cached(critical_path.stretches)
-        time, kind = path["end"] - path["start"], np.array(critical_path.KINDS)[path["kind"]]
-        times = {part: time[np.isin(kind, kinds)].sum() for part, kinds in _PARTS.items()}
-        kernels = time.set_axis(path["row"])[kind == critical_path.COMPUTE]
+        time = path.end - path.start
+        sums = np.bincount(path.kind, time, len(critical_path.KINDS))
+        by_kind = dict(zip(critical_path.KINDS, sums, strict=True))
+        times = {part: sum(by_kind[kind] for kind in kinds) for part, kinds in _PARTS.items()}
+        computes = path.kind == Role.COMPUTE
+        kernels = np.bincount(path.event[computes], time[computes], len(streams))
     else:
         parts = report["devices"][["idle_us", "compute_us", "exposed_comm_us", "exposed_memcpy_us"]]
         times = dict(zip(_PARTS, [*parts.mean(), 0], strict=True))
-        events = report.work.events
-        kernels = events["duration"][events["role"] == Role.COMPUTE]
+        kernels = report.trace.duration[streams.row] * (streams.role == Role.COMPUTE)
     if not sum(times.values()):
         raise NotApplicable("the window has no length")
     shares = {part: 100 * float(t / sum(times.values())) for part, t in times.items()}
-    bound, sentence = _judgement(report, shares, kernels)
+    bound, sentence = _judgement(report, shares, kernels.astype(np.float64))
     lead = bound
     if not has_launches(report):
         sentence += " (no launches are recorded, so this goes by the GPU's timeline alone)"
@@ -72,9 +79,7 @@ def verdict(report: Report) -> pd.DataFrame:
     return pd.DataFrame([row | {f"{part}_pct": share for part, share in shares.items()}])
 
 
-def _judgement(
-    report: Report, shares: dict[str, float], kernels: "pd.Series[int]"
-) -> tuple[str, str]:
+def _judgement(report: Report, shares: dict[str, float], kernels: Floats) -> tuple[str, str]:
     part = max(("kernels", "host", "communication", "copies"), key=shares.__getitem__)
     share = f"{shares[part]:.0f}% of the time"
     if part == "communication":
@@ -86,37 +91,38 @@ def _judgement(
         return bound, f"kernels set the pace {share}{why}"
     if not has_launches(report):
         return HOST, f"the GPU is idle {share}"
-    idle = report["idle_attribution"].groupby("cause")["idle_us"].sum()
-    top = idle.idxmax() if len(idle) else WORDS[Cause.UNKNOWN]
+    gaps = report["idle_attribution"]
+    ranking = totals_by(gaps["cause"].to_numpy(), gaps["idle_us"].to_numpy())
+    top = next(iter(ranking), WORDS[Cause.UNKNOWN])
     why = "" if top == WORDS[Cause.UNKNOWN] else f", chiefly through {top}"
     return HOST, f"the host sets the pace {share}{why}"
 
 
-def _kernel_bound(report: Report, time: "pd.Series[int]") -> tuple[str, str]:
-    """Whether arithmetic or bandwidth limits these events, given the time that each counts for."""
-    category = report.work.events["category"][time.index]
-    by_name = {
-        name: 0.0
-        if _DOES_ARITHMETIC.search(name)
-        else 1.0
-        if _MOVES_MEMORY.search(name)
-        else np.nan
-        for name in category.unique()
-    }
-    modelled = report.cached(rooflines)["memory_bound"].astype(np.float64).reindex(time.index)
-    memory = modelled.fillna(category.map(by_name).astype(np.float64))
-    judged = time[memory.notna()].sum()
+def _kernel_bound(report: Report, time: Floats) -> tuple[str, str]:
+    """Whether arithmetic or bandwidth limits the entries of Streams, given each one's time."""
+    category, modelled = report.cached(Streams.of).category, report.cached(rooflines)
+    which, names = pd.factorize(category)
+    memory = np.array([_memory_bound(name) for name in names])[which]
+    memory[modelled.event] = modelled.memory_bound
+    judged = time[~np.isnan(memory)].sum()
     if judged <= _MIN_JUDGED * time.sum():
         return (
             COMPUTE,
             ", though too few are recognised to rule out memory bandwidth as their limit",
         )
     is_memory = time[memory == 1].sum() > _MOST * judged
-    leading = time[memory == is_memory].groupby(category).sum().idxmax()
+    leading = names[np.bincount(which, time * (memory == is_memory)).argmax()]
     bound, limit = (MEMORY, "memory bandwidth") if is_memory else (COMPUTE, "arithmetic")
-    if time[modelled.notna()].sum() > _MOST * judged:
+    if time[modelled.event].sum() > _MOST * judged:
         return bound, f", led by {leading}, and the roofline shows {limit} as their limit"
     return bound, f", led by {leading}; without a roofline, {limit} as their limit is a guess"
+
+
+def _memory_bound(category: str) -> float:
+    """1 or 0, as far as the category tells; else NaN."""
+    if _DOES_ARITHMETIC.search(category):
+        return 0.0
+    return 1.0 if _MOVES_MEMORY.search(category) else np.nan
 
 
 def run_verdict(report: Report) -> str:

@@ -4,9 +4,8 @@ Records are used where the trace has them. The rest is inferred from the order o
 from what ended just before the waiter went on.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
-import attrs
 import numpy as np
 
 from tracelens_bottlenecks.calls import (
@@ -18,7 +17,7 @@ from tracelens_bottlenecks.calls import (
     made_at,
 )
 from tracelens_bottlenecks.host import Host
-from tracelens_bottlenecks.records import Links, Records, joined
+from tracelens_bottlenecks.records import Links, joined, recorded
 from tracelens_bottlenecks.streams import PROMPT_NS, Streams
 from tracelens_bottlenecks.threads import Threads
 from tracelens_core import Report
@@ -33,8 +32,7 @@ _BLOCKED_LAUNCH_RATIO = 2
 _STILL_NS, _WAKING_SHARE = 2_000_000, 0.01
 
 
-@attrs.frozen(eq=False)
-class Waits:
+class Waits(NamedTuple):
     of_calls: Links  # the waiters are rows of the trace
     of_events: Links  # the waiters are positions in Streams
     of_segments: Links  # the waiters are segments of Host, in which no call was recorded
@@ -42,7 +40,7 @@ class Waits:
 
     @classmethod
     def of(cls, report: Report) -> Self:
-        trace, records = report.trace, Records(report)
+        trace, records = report.trace, recorded(report)
         streams, kinds = report.cached(Streams.of), report.cached(CallKinds.of)
         unrecorded = np.ones(len(trace), bool)
         unrecorded[records.calls] = False
@@ -53,7 +51,7 @@ class Waits:
         syncs = np.flatnonzero(((kinds.sync != Sync.NONE) | slow) & unrecorded)
         event, call = joined(
             [
-                records.of_calls(),
+                records.of_calls,
                 Links(copies, streams.launch[copies]),
                 _of_syncs(report, syncs),
                 _of_full_queues(report),
@@ -62,7 +60,7 @@ class Waits:
         in_time = streams.issued[event] < trace.start[call] + trace.duration[call]
 
         stream_waits = np.flatnonzero(kinds.is_stream_wait & unrecorded)
-        known = joined([records.of_events(), _of_stream_waits(report, stream_waits)])
+        known = joined([records.of_events, _of_stream_waits(report, stream_waits)])
         late = _of_late_starts(streams, known)
         doubts = len(stream_waits) + int((kinds.sync[syncs] > Sync.DEVICE).sum())
         unseen = _of_stillness(report)
@@ -87,7 +85,7 @@ def _of_syncs(report: Report, calls: Ints) -> Links:
     start = trace.start[calls]
     end = start + trace.duration[calls]
     own_lane = gather(streams.lane, streams.launched_around(report.cached(Host.of), calls)[0])
-    called, recorded = made_at(trace, calls), last_recorded(trace, calls)
+    called, marked_at = made_at(trace, calls), last_recorded(trace, calls)
     found, latest = [], np.full(len(calls), -1)
     for lane in streams.lanes:
         queued = streams.last(lane, streams.issued, called)
@@ -95,7 +93,7 @@ def _of_syncs(report: Report, calls: Ints) -> Links:
         # Without a launch, an event's time of issue is only known to be before its start.
         unsure = (streams.launch[ended] < 0) & (streams.issued[ended] < end)
         event = np.where(unsure, ended, np.minimum(queued, ended))
-        marked = np.minimum(event, streams.last(lane, streams.issued, recorded))
+        marked = np.minimum(event, streams.last(lane, streams.issued, marked_at))
         event = np.where((sync == Sync.EVENT) & (streams.end[event] <= start), marked, event)
         drained = (event >= 0) & (event >= queued)
         sure = drained & ((sync == Sync.DEVICE) | ((sync == Sync.STREAM) & (own_lane == lane)))
@@ -112,18 +110,17 @@ def _of_stillness(report: Report) -> Links:
     for that in a way that was not recorded.
     """
     host, streams = report.cached(Host.of), report.cached(Streams.of)
-    threads, length = report.cached(Threads.of), np.diff(host.edges)
-    still = np.flatnonzero(length >= _STILL_NS)
+    threads, still = report.cached(Threads.of), host.long_segments(_STILL_NS)
     # A thread's last segment only pads its timeline out to the end of the trace.
-    own = host.axis.thread(host.edges) == threads.main
-    still = still[own[still] & own[still + 1]]
+    own = host.axis.thread(host.edges[np.stack([still, still + 1])]) == threads.main
+    still = still[own.all(axis=0)]
     still = still[host.is_python(still) & ~np.isin(still, host.segment_at(threads.woken))]
-    start = host.axis.time(host.edges[still])
-    end, latest = start + length[still], np.full(len(still), -1)
+    start, length = host.axis.time(host.edges[still]), host.edges[still + 1] - host.edges[still]
+    end, latest = start + length, np.full(len(still), -1)
     for lane in streams.lanes:
         event = streams.last(lane, streams.issued, start)
         latest = _later(streams, latest, event, streams.end[event] <= end)
-    follows = end - streams.end[latest] <= np.minimum(length[still] * _WAKING_SHARE, SLOW_CALL_NS)
+    follows = end - streams.end[latest] <= np.minimum(length * _WAKING_SHARE, SLOW_CALL_NS)
     return joined([Links(latest[follows], still[follows])])
 
 
