@@ -1,16 +1,15 @@
-import pandas as pd
 import pytest
 from advisor_fakes import Knowledge, SerialPredictor, Stream, of_tier
 
 import tracelens_advisor
-from tracelens_core import Column, Role, Table, hookimpl
+from tracelens_core import Role, hookimpl
 
 CAUSES = [
-    ("Python or dispatch overhead", "no host overhead, as with graph capture", "launch_overhead"),
-    ("data loading or preprocessing", "no data loading or preprocessing", "input_preparation"),
-    ("blocking sync", "no blocking copies", "blocking_sync"),
-    ("allocation", "no calls to allocate or free", "allocation"),
-    ("compilation", "no compilation", "compilation"),
+    ("host_overhead", "no_host_overhead", "launch_overhead"),
+    ("data_loading", "no_data_loading", "input_preparation"),
+    ("blocking_sync", "no_blocking_copies", "blocking_sync"),
+    ("allocation", "no_allocation", "allocation"),
+    ("compilation", "no_compilation", "compilation"),
 ]
 
 
@@ -21,10 +20,10 @@ def with_gap(builder, gap_us):
 
 
 def blamed(cause, idle_us, question, gain_pct):
-    gap = {"cause": cause, "op": None, "frame": "/src/train.py(7): step", "within": None}
+    gap = {"cause_code": cause, "op": None, "frame": "/src/train.py(7): step", "within": None}
     return Knowledge(
         idle_attribution=[gap | {"idle_us": idle_us}],
-        what_if=[{"question": question, "gain_pct": gain_pct}],
+        what_if=[{"question_code": question, "gain_pct": gain_pct}],
     )
 
 
@@ -41,7 +40,7 @@ def test_a_cause_of_idle_time_is_named_if_it_is_large(
 
 
 def test_a_sync_counts_by_its_gain_though_its_own_idle_time_is_small(builder, run_pipeline):
-    plugins = [tracelens_advisor, blamed("blocking sync", 2, "no blocking copies", 9)]
+    plugins = [tracelens_advisor, blamed("blocking_sync", 2, "no_blocking_copies", 9)]
     (found,) = of_tier(run_pipeline(with_gap(builder, 100), plugins=plugins), "system")
     assert found["category"] == "blocking_sync"
 
@@ -51,12 +50,12 @@ def test_a_sync_and_what_it_exposes_share_one_gain(builder, run_pipeline, sync_p
     (sync, loading), place = CAUSES[2:0:-1], {"op": None, "frame": None, "within": None}
     known = Knowledge(
         idle_attribution=[
-            {"cause": sync[0], "idle_us": 2, **place},
-            {"cause": loading[0], "idle_us": 398, **place},
+            {"cause_code": sync[0], "idle_us": 2, **place},
+            {"cause_code": loading[0], "idle_us": 398, **place},
         ],
         what_if=[
-            {"question": sync[1], "gain_pct": sync_pct},
-            {"question": loading[1], "gain_pct": 40},
+            {"question_code": sync[1], "gain_pct": sync_pct},
+            {"question_code": loading[1], "gain_pct": 40},
         ],
     )
     report = run_pipeline(with_gap(builder, 400), plugins=[tracelens_advisor, known])
@@ -64,14 +63,25 @@ def test_a_sync_and_what_it_exposes_share_one_gain(builder, run_pipeline, sync_p
     assert [found["blocking_sync"], found["input_preparation"]] == gains
 
 
+class Products:
+    @hookimpl
+    def tracelens_classify_op(self, name):
+        return "GEMM"
+
+
 @pytest.mark.parametrize(
-    ("trace_format", "hint"),
-    [("pytorch", " (TunableOp)"), ("jax", ""), ("nsys", " (in PyTorch: TunableOp)")],
+    ("op", "dims", "launch", "hint"),
+    [
+        ("aten::mm", None, "hipLaunchKernel", " (TunableOp)"),
+        ("aten::mm", None, "aclnnMatmul", ""),
+        ("dot_general", [(4, 4)], "cuLaunchKernel", ""),
+        ("a marker range", None, "cudaLaunchKernel", " (in PyTorch: TunableOp)"),
+    ],
 )
-def test_advice_suits_the_framework(builder, run_pipeline, trace_format, hint):
-    builder.call("aten::mm", 0, "gemm", 100)
-    trace = builder.build(format=trace_format)
-    (action,) = run_pipeline(trace, plugins=[tracelens_advisor, Knowledge()])["findings"]["action"]
+def test_hints_suit_the_framework_and_runtime(builder, run_pipeline, op, dims, launch, hint):
+    builder.op(op, 0, 5, dims=dims)
+    builder.kernel("gemm", 5, 100, launch=builder.launch(1, name=launch))
+    (action,) = run_pipeline(builder, plugins=[tracelens_advisor, Products()])["findings"]["action"]
     assert action == f"Autotune it{hint}, or use a narrower type."
 
 
@@ -119,7 +129,7 @@ def test_the_screen_orders_three_fixes_by_gain_across_tiers(builder, run_pipelin
     # Of a window of 1,000 µs: 300; 0.875 × 200; 0.3 × 200; 0.3 × 90.
     assert report["findings"]["predicted_gain_pct"].tolist() == [30, 17.5, 6, 2.7]
     (text,) = (content for section, content in report.sections() if section.order == 22)
-    assert [line.partition(":")[0] for line in text.split("\n")[:-1]] == [
+    assert [line.partition(":")[0] for line in text.split("\n")] == [
         "1. Saves up to 30%",
         "2. Saves 18%",
         "3. May save 6% (a guess)",
@@ -131,16 +141,23 @@ def test_a_trace_without_a_gpu_has_no_findings(builder, run_pipeline):
     assert "findings" not in run_pipeline(builder, plugins=[tracelens_advisor, SerialPredictor()])
 
 
-def test_a_run_that_replays_graphs_is_not_told_to_capture_them(builder, run_pipeline):
+@pytest.mark.parametrize(
+    ("launch", "advice"),
+    [
+        ("cudaLaunchKernel", "Capture the step in a graph"),
+        ("cudaGraphLaunch", "Graphs are in use"),
+        ("aclnnAdd", "Launch fewer, larger kernels"),
+    ],
+)
+def test_graph_capture_is_advised_only_where_it_is_open(builder, run_pipeline, launch, advice):
     builder.step(1, 0, 1000)
-    builder.kernel("k", 900, 100, launch=builder.launch(0, name="cudaGraphLaunch"))
-    gaps = pd.DataFrame({"cause": ["launch latency"], "idle_us": [900.0], "frame": [None]})
+    builder.kernel("k", 900, 100, launch=builder.launch(0, name=launch))
+    plugins = [tracelens_advisor, blamed("launch_latency", 900, "no_host_overhead", 90)]
+    findings = run_pipeline(builder, plugins=plugins)["findings"]
+    assert findings.set_index("category")["action"]["launch_overhead"].startswith(advice)
 
-    class Gaps:
-        @hookimpl
-        def tracelens_analysers(self):
-            yield Table("idle_attribution", "", (Column("*", "", ""),), lambda _: gaps)
 
-    findings = run_pipeline(builder, plugins=[tracelens_advisor, Gaps()])["findings"]
-    action = findings.set_index("category")["action"]["launch_overhead"]
-    assert action.startswith("Graphs are in use")
+@pytest.mark.parametrize("is_run", [True, False])
+def test_only_a_run_gets_advice(builder, run_pipeline, is_run):
+    trace = with_gap(builder, 400).build(is_run=is_run)
+    assert ("findings" in run_pipeline(trace, plugins=[tracelens_advisor])) == is_run

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tracelens_core import hookimpl
+from tracelens_core import Sink, hookimpl
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import click
 
-    from tracelens_core import Section, Sink, Table
+    from tracelens_core import Report, Section, Table
+
+
+def _write(report: Report, path: Path) -> None:
+    from tracelens_advisor.document.sink import markdown
+
+    path.write_text(markdown(report), encoding="utf-8")
 
 
 @hookimpl
@@ -28,9 +36,7 @@ def tracelens_summary() -> list[Section]:
 
 @hookimpl
 def tracelens_sinks() -> list[Sink]:
-    from tracelens_advisor.document.sink import SINK
-
-    return [SINK]
+    return [Sink("analysis", (".md",), _write)]
 
 
 @hookimpl

@@ -1,11 +1,11 @@
 """A finding, and the arithmetic of its scores."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import attrs
 
-from tracelens_advisor.wording import for_framework
+from tracelens_advisor.setting import Setting
 
 COMPUTE, FUSION, SYSTEM = TIERS = ("compute", "fusion", "system")
 # What a saving rests on.
@@ -56,7 +56,8 @@ class OpRow:
     calls: float
     flops_per_byte: float | None = None
     efficiency_pct: float | None = None
-    peak: float | None = None
+    peak_tflops: float | None = None
+    peak_bw_gbps: float | None = None
     bound: str | None = None
     target_us: float | None = None  # in a comparison
     target_calls: float | None = None
@@ -76,6 +77,7 @@ class Finding:
     cause: str = ""
     place: str | None = None
     op: str | None = None
+    kernel: str | None = None
     bound: str | None = None
     efficiency_pct: float | None = None
     impact: Impact | None = None
@@ -86,21 +88,33 @@ class Finding:
     measures: tuple[tuple[str, str, bool], ...] = ()
     rows: tuple[OpRow, ...] = ()
 
-    def worded_for(self, trace_format: str) -> Self:
-        return attrs.evolve(self, action=for_framework(self.action, trace_format))
+    def worded_for(self, setting: Setting) -> Self:
+        return attrs.evolve(self, action=setting.worded(self.action))
 
 
-def ranked(findings: Iterable[Finding]) -> list[tuple[int, Finding]]:
-    """Each with its rank in its tier. System findings keep the order that they came in."""
+class Lead(NamedTuple):
+    """What a finding is worth. Its words take further tables, and so wait until they are wanted."""
 
-    def key(finding: Finding) -> tuple[float, float]:
+    gain_pct: float | None
+    saving_us: float
+    describe: Callable[[], Finding]
+
+    @classmethod
+    def of(cls, found: Finding) -> Self:
+        return cls(found.predicted_gain_pct, found.saving_us, lambda: found)
+
+
+def ranks_of(findings: Sequence[Finding]) -> list[int]:
+    """Each one's rank in its tier. System findings keep the order that they came in."""
+
+    def key(place: int) -> tuple[float, float]:
+        finding = findings[place]
         if finding.confidence:
             return CONFIDENCES.index(finding.confidence), -finding.time_us
         return 0, -finding.impact.mid if finding.impact else 0
 
-    ordered = sorted(findings, key=key)
-    return [
-        pair
-        for tier in TIERS
-        for pair in enumerate((one for one in ordered if one.tier == tier), 1)
-    ]
+    ranks, counts = [0] * len(findings), dict.fromkeys(TIERS, 0)
+    for place in sorted(range(len(findings)), key=key):
+        counts[findings[place].tier] += 1
+        ranks[place] = counts[findings[place].tier]
+    return ranks

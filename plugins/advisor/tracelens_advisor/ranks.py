@@ -38,10 +38,7 @@ def run_findings(report: Report) -> pd.DataFrame:
             found = found.drop(index=index)
         rows.append(straggler)
 
-    # A kernel with no op is known by its name, with which its title begins.
-    kernel = found["title"].str.partition(" takes ")[0] if len(found) else None
-    found = found.assign(kernel=kernel).sort_values("saving_us", ascending=False, kind="stable")
-    found["kernel"] = found["kernel"].where(found["op"].isna() & (found["tier"] != SYSTEM))
+    found = found.sort_values("saving_us", ascending=False, kind="stable")
     found["place"], places = found["place"].where(found["tier"] != SYSTEM), found["place"]
     for _, same in found.groupby(_SAME_FIX, dropna=False, sort=False):
         row = records(same.head(1).assign(place=places))[0]
@@ -52,10 +49,15 @@ def run_findings(report: Report) -> pd.DataFrame:
                 row[name] = max(row[name] - straggler[name], 0)
         rows.append(row)
     table = framed(rows, _COLUMNS)
-    worth = table["predicted_gain_pct"].fillna(
-        100 * table["saving_us"] / devices["window_us"].mean()
-    )
-    return table.loc[worth.sort_values(ascending=False, kind="stable").index].reset_index(drop=True)
+    order = gains_pct(report, table).sort_values(ascending=False, kind="stable").index
+    return table.loc[order].reset_index(drop=True)
+
+
+def gains_pct(report: Report, table: pd.DataFrame) -> "pd.Series[float]":
+    """Of the window; without a prediction, the share that a fix removes."""
+    removed_pct = 100 * table["saving_us"] / report["devices"]["window_us"].mean()
+    gains: pd.Series[float] = table["predicted_gain_pct"].fillna(removed_pct)
+    return gains
 
 
 def _straggler(report: Report) -> dict[str, Any] | None:

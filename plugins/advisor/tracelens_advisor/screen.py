@@ -2,27 +2,35 @@
 
 from typing import Any
 
+import attrs
+
+from tracelens_advisor.advice import Advice
 from tracelens_advisor.finding import HEURISTIC, SYSTEM
+from tracelens_advisor.ranks import gains_pct
 from tracelens_advisor.rules.idle import UNEXPLAINED
 from tracelens_core import Report, Section
 from tracelens_core.cells import records
 from tracelens_core.text import printable
 
-_TITLE = "What to fix first"
+_TITLE = "What to fix first (estimated gains, which do not add up)"
 _REPLACES = ("What a fix would gain (predicted, each on its own)",)
 _MAX_FIXES = 3
-_MIN_GAIN_PCT = 1
+_MIN_GAIN_PCT = 2
 
 
-def top_fixes(report: Report) -> str:
-    table = report["run_findings" if report.scope == "run" else "findings"]
-    share = 100 * table["saving_us"] / report["devices"]["window_us"].mean()
-    table = table.assign(gain=table["predicted_gain_pct"].fillna(share))
-    fixes = records(table[table["gain"] >= _MIN_GAIN_PCT].head(_MAX_FIXES))
-    lines = [printable(f"{number}. {_line(fix)}") for number, fix in enumerate(fixes, 1)]
-    if len(fixes) > 1:
-        lines.append("Each gain is estimated for that fix alone: they do not add up.")
-    return "\n".join(lines)
+def of_trace(report: Report) -> str:
+    best = report.cached(Advice).best(_MAX_FIXES, _MIN_GAIN_PCT)
+    return _numbered([attrs.asdict(one, recurse=False) | {"gain": gain} for gain, one in best])
+
+
+def of_run(report: Report) -> str:
+    table = report["run_findings"]
+    table = table.assign(gain=gains_pct(report, table))
+    return _numbered(records(table[table["gain"] >= _MIN_GAIN_PCT].head(_MAX_FIXES)))
+
+
+def _numbered(fixes: list[dict[str, Any]]) -> str:
+    return "\n".join(printable(f"{number}. {_line(fix)}") for number, fix in enumerate(fixes, 1))
 
 
 def _line(fix: dict[str, Any]) -> str:
@@ -39,6 +47,6 @@ def _line(fix: dict[str, Any]) -> str:
 
 
 SECTIONS = [
-    Section(_TITLE, top_fixes, 22, replaces=_REPLACES),
-    Section(_TITLE, top_fixes, 22, replaces=_REPLACES, scope="run", needs=("run_findings",)),
+    Section(_TITLE, of_trace, 22, replaces=_REPLACES),
+    Section(_TITLE, of_run, 22, replaces=_REPLACES, scope="run", needs=("run_findings",)),
 ]

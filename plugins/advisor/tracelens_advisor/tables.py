@@ -1,67 +1,39 @@
 """The advisor's tables for one trace."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from tracelens_advisor import wording
-from tracelens_advisor.finding import Finding, Impact, ranked
-from tracelens_advisor.rules import compute, fusion, idle, traffic
-from tracelens_advisor.workload import Workload, timeline_us
-from tracelens_core import Column, NotApplicable, Report, Table
-from tracelens_core.cells import records
+from tracelens_advisor.advice import Advice
+from tracelens_advisor.columns import as_records, take
+from tracelens_advisor.finding import Impact
+from tracelens_advisor.rules import compute
+from tracelens_advisor.workload import Workload, labels, timeline_us
+from tracelens_core import Column, Report, Table
+from tracelens_core.arrays import objects, totals_by
 
 _MAX_SPREAD, _MIN_SPREAD_CALLS, _MIN_SPREAD_PCT = 1, 10, 5
 _MIN_SUSPECT_PCT = 1
 
 
-class _Advice(NamedTuple):
-    findings: list[tuple[int, Finding]]  # with their ranks, the best fix first
-    dropped: int
-
-
-def _advice(report: Report) -> _Advice:
-    work = report.cached(Workload)
-    if not work.total_us:
-        raise NotApplicable("no GPU event has a duration")
-    found: list[Finding] = []
-    dropped = 0
-    if len(work.calls):
-        found, free = fusion.findings(work)
-        more, dropped = compute.findings(work, free)
-        found += more
-    found += [*idle.findings(report), *traffic.findings(report)]
-    found = [one.worded_for(report.trace.format) for one in found]
-    start, end = report.trace.window
-
-    def worth(pair: tuple[int, Finding]) -> tuple[float, float]:
-        gain, saving_us = pair[1].predicted_gain_pct, pair[1].saving_us
-        return 1e5 * saving_us / (end - start) if gain is None else gain, saving_us
-
-    return _Advice(sorted(ranked(found), key=worth, reverse=True), dropped)
-
-
-def as_records(pairs: Sequence[tuple[int, Finding]]) -> list[dict[str, Any]]:
-    """Ranked findings as rows of `findings`."""
-    return [
+def findings(report: Report) -> pd.DataFrame:
+    rows = [
         attrs.asdict(one, recurse=False)
         | {"rank": rank}
         | {f"impact_{name}": getattr(one.impact, name, None) for name in Impact._fields}
-        for rank, one in pairs
+        for rank, one in report.cached(Advice).ranked
     ]
-
-
-def findings(report: Report) -> pd.DataFrame:
-    return framed(as_records(report.cached(_advice).findings), FINDINGS)
+    return framed(rows, FINDINGS)
 
 
 def finding_ops(report: Report) -> pd.DataFrame:
     rows = [
         attrs.asdict(row, recurse=False) | {"tier": one.tier, "finding_rank": rank}
-        for rank, one in report.cached(_advice).findings
+        for rank, one in report.cached(Advice).ranked
         for row in one.rows
     ]
     return framed(rows, _FINDING_OPS)
@@ -73,39 +45,34 @@ def framed(rows: Sequence[dict[str, Any]], columns: Sequence[Column]) -> pd.Data
 
 
 def advice_basis(report: Report) -> pd.DataFrame:
-    work, dropped = report.cached(Workload), report.cached(_advice).dropped
-    categories = (
-        work.calls[~work.calls["is_copy"]].groupby("category")["share_us"].agg(["sum", "size"])
-    )
-    ops = work.ops(np.ones(len(work.calls), bool))
+    dropped, work = report.cached(Advice).dropped, report.cached(Workload)
+    ops = work.ops()
     ops["pct"] = 100 * ops["share_us"] / work.total_us
-    suspect = ops[(ops["efficiency_pct"] > compute.SUSPECT_PCT) & (ops["pct"] >= _MIN_SUSPECT_PCT)]
-    uneven = ops[(ops["spread"] > _MAX_SPREAD) & (ops["calls"] > _MIN_SPREAD_CALLS)]
+    suspect = (ops["efficiency_pct"] > compute.SUSPECT_PCT) & (ops["pct"] >= _MIN_SUSPECT_PCT)
+    uneven = (ops["spread"] > _MAX_SPREAD) & (ops["calls"] > _MIN_SPREAD_CALLS)
     warnings = [
         f"{op['name']} runs at {op['efficiency_pct']:.0f}% of its roofline, so its data is in the "
         "cache, or its model or the hardware spec is wrong. It gets no score."
-        for op in records(suspect)
+        for op in as_records(take(ops, suspect))
     ] + [
         f"The time of {wording.cut(op['name'])} varies widely over its {op['calls']:,} calls "
         f"(std/mean {op['spread']:.1f}), so its mean says little."
-        for op in records(uneven[uneven["pct"] >= _MIN_SPREAD_PCT])
+        for op in as_records(take(ops, uneven & (ops["pct"] >= _MIN_SPREAD_PCT)))
     ]
-    by_spec: dict[str, float] = {}
-    for key, time_us in zip(ops["key"], ops["time_us"], strict=True):
-        if spec := work.models.get(key, {}).get("Compute Spec"):
-            dtype = spec.partition("_")[2]
-            by_spec[dtype] = by_spec.get(dtype, 0) + time_us
+    specs = (work.models.get(key, {}).get("Compute Spec") for key in ops["key"])
+    dtypes = objects(spec.partition("_")[2] if spec else None for spec in specs)
+    category, share_us = (work.calls[n][~work.calls["is_copy"]] for n in ("category", "share_us"))
     row = {
         "graph_replay_pct": work.replay_pct,
         "is_gated": work.is_gated,
         "dropped_kernels": dropped,
         "model": _outermost_module(work),
-        "precision": max(by_spec, key=by_spec.__getitem__, default=None),
+        "precision": next(iter(totals_by(dtypes, ops["time_us"])), None),
         "categories": [
-            (name, time_us / work.devices, calls)
-            for name, time_us, calls in categories.itertuples()
+            (name, time_us / work.devices, int((category == name).sum()))
+            for name, time_us in sorted(totals_by(category, share_us).items())
         ],
-        "timeline": timeline_us(report),
+        "timeline_us": timeline_us(report),
         "warnings": warnings,
     }
     return framed([row], _BASIS)
@@ -113,11 +80,11 @@ def advice_basis(report: Report) -> pd.DataFrame:
 
 def _outermost_module(work: Workload) -> str | None:
     """The class that holds most of the GPU's time, if one does."""
-    if "module" not in work.calls:
-        return None
-    times = work.calls.groupby("module", observed=True)["share_us"].sum()
-    times = times.groupby([wording.module_classes(path)[0] for path in times.index]).sum()
-    return str(times.idxmax()) if 2 * times.max() > work.calls["share_us"].sum() else None
+    share_us = work.calls["share_us"]
+    paths = totals_by(labels(work.report, "module", work.calls["row"]), share_us)
+    classes = objects(wording.module_classes(path)[0] for path in paths)
+    times = totals_by(classes, np.array(list(paths.values())))
+    return next((name for name, time_us in times.items() if 2 * time_us > share_us.sum()), None)
 
 
 _TIER = Column("tier", "", "compute, fusion or system.")
@@ -129,6 +96,7 @@ FINDINGS = (
     Column("category", "", "The op category in lower case; else the rule that found it."),
     Column("title", "", "What is wrong."),
     Column("op", "", "The op that matters most in it."),
+    Column("kernel", "", "The kernel that it is about, if no op explains that."),
     _BOUND,
     _EFFICIENCY,
     Column("impact_low", "%", "The low estimate of the share of GPU time that the fix saves."),
@@ -159,7 +127,8 @@ _FINDING_OPS = (
     Column("calls", "", "How often it ran."),
     Column("flops_per_byte", "FLOPs/byte", "Its arithmetic intensity."),
     _EFFICIENCY,
-    Column("peak", "TFLOPS or TB/s", "The limit that binds it."),
+    Column("peak_tflops", "TFLOPS", "The limit of an op that is compute-bound."),
+    Column("peak_bw_gbps", "GB/s", "The limit of one that is memory-bound."),
     _BOUND,
 )
 _BASIS = (
@@ -169,7 +138,7 @@ _BASIS = (
     Column("model", "", "The outermost module's class."),
     Column("precision", "", "The type in which most modelled time is spent."),
     Column("categories", "", "Each op category, its µs of compute per device, and its calls."),
-    Column("timeline", "", "Rows of gpu_timeline, in µs per device."),
+    Column("timeline_us", "", "Rows of gpu_timeline, in µs per device."),
     Column("warnings", "", "Ops whose figures are doubtful."),
 )
 

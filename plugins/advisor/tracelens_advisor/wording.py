@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tracelens_core import dtype_of
+from tracelens_core.text import short_frame
 
 _NAME_LENGTH = 75
 _SHORT_KERNEL_LENGTH = 48
@@ -61,10 +62,6 @@ def short_kernel(name: str) -> str:
     return cut(_KERNEL_NOISE.sub("", name), _SHORT_KERNEL_LENGTH)
 
 
-def short_frame(frame: str) -> str:
-    return re.sub(r"^.*[/\\](?=[^/\\]*\.py\(\d+\))", "", frame)
-
-
 def module_classes(path: str) -> list[str]:
     return [re.sub(r"_\d+$", "", part) for part in path.split("/")]
 
@@ -83,12 +80,6 @@ def library_name(library: object) -> str | None:
 def category_name(category: str) -> str:
     """As the markers of analysis.md spell it."""
     return re.sub(r"[^a-z0-9]+", "_", category.lower())
-
-
-def for_framework(action: str, trace_format: str) -> str:
-    """Advice with its `[PyTorch: …]` hints settled. Vendors' formats do not tell the framework."""
-    hint = {"pytorch": r" (\1)", "jax": ""}.get(trace_format, r" (in PyTorch: \1)")
-    return re.sub(r" \[PyTorch: ([^]]*)\]", hint, action)
 
 
 def counted(count: float, noun: str) -> str:

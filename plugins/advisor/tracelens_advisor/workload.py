@@ -6,43 +6,65 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_advisor import wording
+from tracelens_advisor.columns import Columns, take
 from tracelens_advisor.finding import OpRow
 from tracelens_core import Report, Role, Signature, intervals
-from tracelens_core.arrays import Floats, Ints, Mask, gather, objects
-from tracelens_core.cells import plain, records
+from tracelens_core.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    gather,
+    group_rows,
+    lookup,
+    objects,
+    sort_order,
+)
+from tracelens_core.cells import records
 
 # Above this share of kernel time in replays, the report says how little the trace explains.
 GRAPH_GATE_PCT = 10
 _COMPILED_REGION = re.compile(r"^Torch-Compiled Region")
-_TRANSFER = re.compile(r"(?P<host_to_device>HtoD|H2D|HOST_TO)|(?P<device_to_host>DtoH|D2H|TO_HOST)")
+_TRANSFERS = {
+    "host_to_device": re.compile(r"HtoD|H2D|HOST_TO"),
+    "device_to_host": re.compile(r"DtoH|D2H|(?<!HOST_)TO_HOST"),
+}
 BOUNDS = {"COMPUTE_BOUND": "compute", "MEMORY_BOUND": "memory"}
 _FIGURES = ["flops", "bytes", "roofline_time_us"]
 _MODULES_IN_PATH = 3
 
 
-def transfers(report: Report) -> "pd.Series[Any]":
-    """The direction of each copy between host and device, indexed as `work.events`."""
+def transfers(report: Report) -> dict[str, Ints]:
+    """The copies between host and device, as rows of the trace, for each direction that has any."""
     events = report.work.events
-    names = events["name"][events["role"] == Role.COPY]
-    found = {name: _TRANSFER.search(report.trace.names[name]) for name in names.unique()}
-    return names.map({name: one.lastgroup for name, one in found.items() if one}).dropna()
+    rows = events.index.to_numpy()[events["role"].to_numpy() == Role.COPY]
+    found = {way: rows[report.trace.named(name.search, rows)] for way, name in _TRANSFERS.items()}
+    return {way: copies for way, copies in found.items() if len(copies)}
 
 
 def timeline_us(report: Report) -> dict[str, float]:
     """Rows of `gpu_timeline` as means over the devices. That table is split by `--group-by`."""
-    lengths = pd.DataFrame(
+    lengths = [
         {
-            "total_time": one.busy.end[-1] - one.busy.start[0] if one.busy.length else 0,
+            "total_time": int(one.busy.end[-1] - one.busy.start[0]) if one.busy.length else 0,
             "busy_time": one.busy.length,
             "computation_time": one.compute.length,
             "exposed_comm_time": one.exposed_comm.length,
             "total_comm_time": one.communication.length,
         }
         for one in report.work.timelines.values()
-    )
-    return {str(kind): float(ns) / 1e3 for kind, ns in lengths.mean().items()}
+    ]
+    return {kind: sum(one[kind] for one in lengths) / len(lengths) / 1e3 for kind in lengths[0]}
+
+
+def labels(report: Report, label: str, rows: Ints) -> NDArray[np.object_]:
+    """A label of text at some rows of the trace; None where there is none."""
+    values = report.trace.labels.get(label)
+    if not isinstance(values, pd.Categorical):
+        return np.full(len(rows), None)
+    return gather(values.categories.to_numpy(object), values.codes[rows], None)
 
 
 def predicted_gain(report: Report, factors: Floats) -> float | None:
@@ -57,80 +79,105 @@ def predicted_gain(report: Report, factors: Floats) -> float | None:
 class Workload:
     """Reach it as `report.cached(Workload)`. Communication and transfers are not in it.
 
-    `calls` has the columns of `Calls.frame`, and: category, library, has_op, in_replay, is_copy,
-    key (one per op and arguments), device, stream, gpu_start, kernels (a count), share_us (its
-    time, with overlaps shared), and flops, bytes, roofline_time_us and bound where they are known.
+    `calls`, in time order, has: row, name, signature, category, library, has_op, is_copy, key (one
+    per op and arguments), lane (one per device and stream), gpu_start, kernels (a count), time_us,
+    share_us (its time, with overlaps shared), and flops, bytes, roofline_time_us and bound where
+    they are known.
     """
 
     def __init__(self, report: Report) -> None:
         self.report, trace, work = report, report.trace, report.work
-        events = work.events.drop(index=report.cached(transfers).index)
-        events = events[events["role"] != Role.COMMUNICATION]
+        counted = work.events["role"].to_numpy() != Role.COMMUNICATION
+        for copies in report.cached(transfers).values():
+            counted[np.searchsorted(work.events.index.to_numpy(), copies)] = False
+        names = (
+            "start",
+            "end",
+            "device",
+            "stream",
+            "role",
+            "library",
+            "launch",
+            "op",
+            "has_own_op",
+        )
+        events = {name: work.events[name].to_numpy()[counted] for name in names}
+        self._rows = events["row"] = work.events.index.to_numpy()[counted]
         costs = self._costs()
-        owner = self._owners(events, costs)
-        found = work.calls(pd.Series(owner, events.index))
-        self.events, calls = found.events, found.frame
+        found = work.calls(pd.Series(self._owners(events, costs["row"]), self._rows))
+        self._call, rows = found.events["call"].to_numpy(), found.frame["row"].to_numpy()
 
-        share = np.zeros(len(events))
-        for here in self.events.groupby("device").indices.values():
-            share[here] = intervals.shares(*(events[n].to_numpy()[here] for n in ("start", "end")))
-        per_call = self.events.groupby("call")
-        longest = self.events.sort_values("duration").drop_duplicates("call", keep="last")
-        longest = longest.sort_values("call")
-        rows = calls["row"].to_numpy()
-        has_op, costs = ~trace.on_device[rows], costs.reindex(rows)
-        launch, op = longest["launch"].to_numpy(), longest["op"].to_numpy()
-        opaque = gather(trace.graph_launches, launch, False)
-        opaque |= gather(trace.named(_COMPILED_REGION.search), op, False)
-        category = np.where(
-            costs["op category"].notna(), costs["op category"], calls["op category"]
-        )
-        self.calls = calls.assign(
-            category=np.where(has_op, category, self._kernel_categories(rows)),
-            library=longest["library"].to_numpy(),
-            has_op=has_op,
-            in_replay=opaque & ~has_op,
-            key=self._keys(rows),
-            device=longest["device"].to_numpy(),
-            stream=longest["stream"].to_numpy(),
-            gpu_start=per_call["start"].min().to_numpy(),
-            kernels=per_call.size().to_numpy(),
-            share_us=np.bincount(self.events["call"], share, len(calls)) / 1e3,
-            is_copy=(longest["role"] == Role.COPY).to_numpy(),
-            bound=costs["bound"].map(BOUNDS).to_numpy(object),
-            **{name: costs[name].to_numpy(np.float64) for name in _FIGURES},
-        )
+        share = np.zeros(len(self._rows))
+        for device in work.timelines:
+            here = events["device"] == device
+            share[here] = intervals.shares(events["start"][here], events["end"][here])
+        kernels = np.bincount(self._call)
+        by_length = sort_order(self._call, events["end"] - events["start"])
+        longest = take(events, by_length[np.cumsum(kernels) - 1])
+        gpu_start = longest["start"].copy()
+        np.minimum.at(gpu_start, self._call, events["start"])
+
+        has_op, cost = ~trace.on_device[rows], lookup(costs["row"], rows)
+        category = gather(costs["category"], cost, None)
+        category = np.where(pd.notna(category), category, found.frame["op category"])
+        category[~has_op] = self._kernel_categories(rows[~has_op])
+        self.calls: Columns = {
+            "row": rows,
+            "name": trace.names[trace.name[rows]],
+            "signature": np.where(has_op, trace.signature[rows], -1),
+            "category": category,
+            "library": longest["library"],
+            "has_op": has_op,
+            "is_copy": longest["role"] == Role.COPY,
+            "key": self._keys(rows),
+            "lane": group_rows(longest["device"], longest["stream"])[0],
+            "gpu_start": gpu_start,
+            "kernels": kernels,
+            "time_us": found.frame["time_us"].to_numpy(copy=True),
+            "share_us": np.bincount(self._call, share) / 1e3,
+            "bound": gather(costs["bound"], cost, None),
+            **{name: gather(costs[name], cost, np.nan) for name in _FIGURES},
+        }
 
         self.devices, times = len(work.timelines), timeline_us(report)
         busy_us, span_us = (times[f"{kind}_time"] * self.devices for kind in ("busy", "total"))
-        replayed_us = self.calls["share_us"][self.calls["in_replay"]].sum()
+        launch, op = longest["launch"], longest["op"]
+        opaque = gather(trace.graph_launches, launch, False)
+        opaque[op >= 0] |= trace.named(_COMPILED_REGION.search, op[op >= 0])
+        replayed_us = self.calls["share_us"][opaque & ~has_op].sum()
         self.replay_pct = float(100 * replayed_us / busy_us) if busy_us else 0.0
         self.is_gated = self.replay_pct > GRAPH_GATE_PCT
         self.total_us = busy_us if self.is_gated else span_us
 
-    def _costs(self) -> pd.DataFrame:
-        """`op_costs` by row of the trace; empty without the perfmodels plugin."""
+    def __len__(self) -> int:
+        return len(self.calls["row"])
+
+    def _costs(self) -> Columns:
+        """`op_costs`, with the rows of the trace; empty without the perfmodels plugin."""
         costs = self.report.get("op_costs")
         if costs is None:
-            return pd.DataFrame(columns=["op category", "bound", *_FIGURES], index=np.arange(0))
-        return costs.set_axis(self.report.trace.rows_of(costs["uid"].to_numpy(np.int64)))
+            costs = pd.DataFrame(columns=["uid", "op category", "bound", *_FIGURES])
+        codes, bounds = pd.factorize(costs["bound"])
+        return {
+            "row": self.report.trace.rows_of(costs["uid"].to_numpy(np.int64)),
+            "category": costs["op category"].to_numpy(object),
+            "bound": gather(objects(map(BOUNDS.get, bounds)), codes, None),
+            **{name: costs[name].to_numpy(np.float64) for name in _FIGURES},
+        }
 
-    def _owners(self, events: pd.DataFrame, costs: pd.DataFrame) -> Ints:
+    def _owners(self, events: Columns, priced_rows: Ints) -> Ints:
         """The op that the models priced, else the nearest; else the event itself."""
-        trace, rows = self.report.trace, events.index.to_numpy()
+        trace, rows = self.report.trace, events["row"]
         owner = np.where(events["has_own_op"], events["op"], rows)
-        if len(costs):
+        if len(priced_rows):
             priced = np.zeros(len(trace), bool)
-            priced[costs.index] = True
+            priced[priced_rows] = True
             owner = self.report.tree.nearest(priced)[rows]
             owner = np.where(owner >= 0, owner, rows)
         # A marker range or a compiled region holds unrelated kernels, which advice must tell apart.
-        names, which = np.unique(trace.name[owner], return_inverse=True)
-        classify = self.report.pipeline.classify_op
-        known = np.array([classify(name) is not None for name in trace.names[names]], bool)
-        region = np.array([bool(_COMPILED_REGION.search(n)) for n in trace.names[names]], bool)
-        telling = (known[which] | (trace.signature[owner] >= 0)) & ~region[which]
-        return np.where(telling, owner, rows)
+        telling = trace.named(self.report.pipeline.classify_op, owner)
+        telling |= trace.signature[owner] >= 0
+        return np.where(telling & ~trace.named(_COMPILED_REGION.search, owner), owner, rows)
 
     def _kernel_categories(self, rows: Ints) -> Any:
         trace, classify = self.report.trace, self.report.pipeline.classify_kernel
@@ -146,33 +193,46 @@ class Workload:
         known = self.report.trace.signatures[signature] if signature >= 0 else Signature()
         return wording.tensors(known.dims, known.types, known.strides)
 
-    def ops(self, chosen: Mask) -> pd.DataFrame:
+    def ops(self, chosen: Mask | None = None) -> Columns:
         """The chosen calls per key: the first's columns with the figures summed, and `calls`,
         `efficiency_pct` and `spread` (std/mean of their times).
         """
-        calls = self.calls[chosen]
-        groups = calls.groupby("key", sort=False)
-        sums = groups[["time_us", "share_us", "kernels", *_FIGURES]].sum(min_count=1)
-        ops = calls.drop_duplicates("key").set_index("key", drop=False).rename_axis(None)
-        ops = ops.assign(calls=groups.size(), **{str(name): sums[name] for name in sums})
-        each_pct = 100 * calls["roofline_time_us"] / calls["time_us"].where(calls["time_us"] > 0)
-        ops["efficiency_pct"] = each_pct.groupby(calls["key"]).mean()
-        ops["spread"] = groups["time_us"].std() / groups["time_us"].mean()
-        ops["bound"] = groups["bound"].first()
+        calls = self.calls if chosen is None else take(self.calls, chosen)
+        op, first = group_rows(calls["key"])
+
+        def sums(values: NDArray[Any]) -> tuple[Floats, Floats]:
+            """Of the known values, and how many those are; both NaN where there are none."""
+            known = ~np.isnan(values)
+            count = np.bincount(op[known], minlength=len(first))
+            total = np.bincount(op[known], values[known], len(first))
+            return np.where(count > 0, total, np.nan), np.where(count > 0, count, np.nan)
+
+        ops = take(calls, first) | {"calls": np.bincount(op)}
+        ops |= {
+            name: sums(calls[name])[0] for name in ("time_us", "share_us", "kernels", *_FIGURES)
+        }
+        each_pct = 100 * calls["roofline_time_us"] / _positive(calls["time_us"])
+        ops["efficiency_pct"] = np.divide(*sums(each_pct))
+        mean = ops["time_us"] / ops["calls"]
+        variance = sums((calls["time_us"] - mean[op]) ** 2)[0] / _positive(ops["calls"] - 1)
+        ops["spread"] = np.sqrt(variance) / _positive(mean)
+        bounded = np.flatnonzero(pd.notna(calls["bound"]))[::-1]  # so that the first stays
+        ops["bound"][op[bounded]] = calls["bound"][bounded]
         return ops
 
     @cached_property
     def kernel_times(self) -> dict[int, dict[str, float]]:
         """Per key, the µs of each kernel name, longest first."""
-        key = self.calls["key"].to_numpy()[self.events["call"]]
-        times = self.events["duration"].groupby([key, self.events["name"].to_numpy()]).sum()
-        times = times.sort_values(ascending=False, kind="stable")
+        trace = self.report.trace
+        key, name = self.calls["key"][self._call], trace.name[self._rows]
+        pair, first = group_rows(key, name)
+        key, name, time = key[first], name[first], np.bincount(pair, trace.duration[self._rows])
         found: dict[int, dict[str, float]] = {}
-        for (one, name), time in zip(times.index, times, strict=True):
-            found.setdefault(one, {})[self.report.trace.names[name]] = time / 1e3
+        for one in np.lexsort((name, -time)):
+            found.setdefault(int(key[one]), {})[trace.names[name[one]]] = time[one] / 1e3
         return found
 
-    def modelled(self, table: str, uid: str, *columns: str) -> dict[int, dict[str, Any]]:
+    def _modelled(self, table: str, uid: str, *columns: str) -> dict[int, dict[str, Any]]:
         """Per key, some columns of one of perfmodels's tables, as far as it has them."""
         found = self.report.get(table)
         if found is None:
@@ -183,15 +243,15 @@ class Workload:
     @cached_property
     def models(self) -> dict[int, dict[str, Any]]:
         columns = ("perf_params", "Compute Spec", "entry_point")
-        return self.modelled("unified_perf_summary", "ex_UID", *columns)
+        return self._modelled("unified_perf_summary", "ex_UID", *columns)
+
+    @cached_property
+    def tilings(self) -> dict[int, dict[str, Any]]:
+        return self._modelled("GEMM", "UID_first", "tile", "num_tiles", "tile_eff", "wq_eff")
 
     def row(self, op: dict[str, Any]) -> OpRow:
         """A record of `ops`, as a row of a finding's data."""
-        peak = None
-        if op["roofline_time_us"]:
-            peak = (
-                op["flops" if op["bound"] == "compute" else "bytes"] / op["roofline_time_us"] / 1e6
-            )
+        least_us, is_compute = op["roofline_time_us"], op["bound"] == "compute"
         has_ratio = op["flops"] is not None and op["bytes"]
         return OpRow(
             op=op["name"] if op["has_op"] else None,
@@ -204,22 +264,35 @@ class Workload:
             calls=op["calls"],
             flops_per_byte=op["flops"] / op["bytes"] if has_ratio else None,
             efficiency_pct=op["efficiency_pct"],
-            peak=peak,
+            peak_tflops=op["flops"] / least_us / 1e6 if least_us and is_compute else None,
+            peak_bw_gbps=op["bytes"] / least_us / 1e3 if least_us and not is_compute else None,
             bound=op["bound"],
         )
 
     def _path(self, op: dict[str, Any]) -> str | None:
         if not op["has_op"]:
             return None
-        if frame := op.get("frame") or self.models.get(op["key"], {}).get("entry_point"):
+        frame, module = self._labels(op["row"])
+        if frame := frame or self.models.get(op["key"], {}).get("entry_point"):
             return str(frame)
-        if module := op.get("module"):
+        if module:
             return " > ".join(wording.module_classes(module)[:_MODULES_IN_PATH])
-        library = wording.library_name(plain(op["library"]))
+        library = wording.library_name(op["library"])
         return f"{library} (vendor)" if library else "Not found"
+
+    def place(self, row: int) -> str | None:
+        return wording.place(*self._labels(row))
+
+    def _labels(self, row: int) -> list[str | None]:
+        return [labels(self.report, name, np.array([row]))[0] for name in ("frame", "module")]
 
     def factors(self, kept: Floats) -> Floats:
         """For `predict`, from the share of each call's GPU time that is left."""
         factors = np.ones(len(self.report.trace))
-        factors[self.events.index] = kept[self.events["call"]]
+        factors[self._rows] = kept[self._call]
         return factors
+
+
+def _positive(values: NDArray[Any]) -> Floats:
+    """As divisors: NaN in place of 0."""
+    return np.where(values > 0, values, np.nan)

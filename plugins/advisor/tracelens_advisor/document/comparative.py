@@ -13,10 +13,12 @@ from tracelens_advisor.document.standalone import warnings
 from tracelens_advisor.finding import MEASURED, Finding, Impact, OpRow
 from tracelens_advisor.rules import idle, traffic
 from tracelens_advisor.rules.causes import general_advice
+from tracelens_advisor.setting import Setting
 from tracelens_advisor.workload import BOUNDS
 from tracelens_core import NotApplicable, Report
+from tracelens_core.arrays import group_rows
 from tracelens_core.cells import records
-from tracelens_core.text import format_time, listing
+from tracelens_core.text import format_time, listing, short_frame
 
 _GROUP = "lowest_common_ancestor_id"
 _ARGUMENTS = ("Input Dims", "Input type", "Input Strides", "Concrete Inputs")
@@ -59,9 +61,10 @@ def analysis(report: Report) -> Analysis:
         found += _fusions(ops, kernels, total_us)
     found += _slower(list(ops.values()), total_us)
     found += _system(sides[0], report["gpu_timeline"], runs[0]["name"])
+    found = [one.worded_for(Setting()) for one in found]
     return Analysis(
         sides=sides,
-        findings=finding.ranked(one.worded_for("") for one in found),
+        findings=list(zip(finding.ranks_of(found), found, strict=True)),
         warnings=warnings(report["diagnostics"]),
         scope=f"Trace 1 is {runs[0]['name']}, and trace 2, its target, is {runs[1]['name']}."
         + " Times are those of a mean step." * (runs[0]["basis"] == "step"),
@@ -126,11 +129,11 @@ def _ops(report: Report, total_us: float) -> dict[str, _Op]:
 
 def _per_op(kernels: pd.DataFrame, *more: str) -> Iterator[tuple[dict[str, Any], float]]:
     """An example of each op and arguments (and further columns), and its time; longest first."""
-    keys = [pd.factorize(kernels[name])[0] for name in ("cpu_op_name", *_ARGUMENTS, *more)]
-    total = kernels["kernel_time"].groupby(keys).transform("sum")
-    first = kernels.assign(total=total)[kernels.groupby(keys).cumcount() == 0]
-    for row in records(first.sort_values("total", ascending=False, kind="stable")):
-        yield row, row["total"]
+    names = ("cpu_op_name", *_ARGUMENTS, *more)
+    number, first = group_rows(*(kernels[name].to_numpy() for name in names))
+    total = np.bincount(number, kernels["kernel_time"])
+    order = np.argsort(-total, kind="stable")
+    return zip(records(kernels.iloc[first[order]]), total[order].tolist(), strict=True)
 
 
 def _name_kernels(report: Report, ops: dict[str, _Op], kernels: pd.DataFrame) -> None:
@@ -179,7 +182,7 @@ def _fusions(ops: dict[str, _Op], kernels: pd.DataFrame, total_us: float) -> Ite
             f"and takes {format_time(saving_us)} longer.",
             cause="Each further kernel is a launch, and a pass over memory.",
             action=f"Use the kernels of trace 2, or their like: {listing(names)}.",
-            place=wording.short_frame(str(name)),
+            place=short_frame(str(name)),
             impact=Impact.of(saving_us, total_us, MEASURED),
             time_us=time_us,
             saving_us=saving_us,

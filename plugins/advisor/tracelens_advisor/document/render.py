@@ -219,9 +219,10 @@ def _kernel_names(op: OpRow) -> list[str]:
 
 def _data_row(op: OpRow) -> list[Cell]:
     efficiency = None
-    if op.efficiency_pct is not None and op.peak:
-        unit = "TFLOPS" if op.bound == "compute" else "TB/s"
-        efficiency = f"{op.efficiency_pct:.2f}% of {round(op.peak, 2):g} {unit}"
+    peak = op.peak_tflops or (op.peak_bw_gbps or 0) / 1e3
+    if op.efficiency_pct is not None and peak:
+        unit = "TFLOPS" if op.peak_tflops else "TB/s"
+        efficiency = f"{op.efficiency_pct:.2f}% of {round(peak, 2):g} {unit}"
     ratio, bound = number(op.flops_per_byte), op.bound and f"{op.bound}-bound"
     cells: list[Cell] = [
         op.op,

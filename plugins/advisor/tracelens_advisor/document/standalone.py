@@ -11,7 +11,7 @@ from tracelens_advisor.ranks import STRAGGLER
 from tracelens_advisor.rules.compute import FLOOR_PCT, MAX_KERNELS
 from tracelens_advisor.workload import GRAPH_GATE_PCT
 from tracelens_core import NotApplicable, Report
-from tracelens_core.cells import records
+from tracelens_core.cells import merged_notes, records
 
 UNKNOWN_PLATFORM = "Unknown GPU"
 
@@ -44,7 +44,7 @@ def analysis(report: Report) -> Analysis:
     facts = dict(zip(summary["metric"], summary["value"], strict=True))
     platform = facts.get("arch") or facts.get("device_name") or UNKNOWN_PLATFORM
     categories = [Category(*one) for one in basis["categories"]]
-    side = Side.of(platform, basis["timeline"], categories)
+    side = Side.of(platform, basis["timeline_us"], categories)
     return Analysis(
         sides=[side],
         findings=found,
@@ -58,8 +58,8 @@ def analysis(report: Report) -> Analysis:
 
 
 def warnings(diagnostics: pd.DataFrame) -> list[str]:
-    rows = records(diagnostics[diagnostics["severity"] == "warning"])
-    return [f"{row['message']} {row['remedy'] or ''}".strip() for row in rows]
+    notes = (note for note in merged_notes(diagnostics) if note["severity"] == "warning")
+    return [f"{note['message']} {note['remedy']}".strip() for note in notes]
 
 
 def _fields(cls: type, row: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -26,9 +26,7 @@ _MAX_REASONS = 2
 
 @attrs.frozen(kw_only=True)
 class Call:
-    """`params` are a perf model's, and `tiling` has the TILING columns of the table GEMM."""
-
-    TILING: ClassVar = ("tile", "num_tiles", "tile_eff", "wq_eff")
+    """`params` are a perf model's, and `tiling` has the columns on tiles of the table GEMM."""
 
     category: str
     bound: str
@@ -57,7 +55,7 @@ def fp32(call: Call) -> Cause | None:
         "runs in fp32",
         "The matrix units are several times faster in bf16, fp16 or TF32, which the score does "
         "not count.",
-        "Compute in bf16 [PyTorch: torch.autocast], or allow TF32.",
+        "Compute in bf16 [PyTorch: torch.autocast], or allow a faster fp32 mode [CUDA: TF32].",
     )
 
 
@@ -211,16 +209,16 @@ _RULES: tuple[Callable[[Call], Cause | None], ...] = (
     strided,
 )
 _BY_CATEGORY = {
-    "GEMM": "Autotune it [PyTorch: TunableOp], or use a narrower type.",
+    "GEMM": "Autotune it [PyTorch on CUDA: TunableOp], or use a narrower type.",
     "GroupedGEMM": "Tune the kernel for these group sizes, and balance the groups.",
-    "CONV": "Autotune it [PyTorch: cudnn.benchmark = True], and use NHWC.",
+    "CONV": "Autotune it [PyTorch on CUDA: cudnn.benchmark = True], and use NHWC.",
     "SDPA": "Try the newest attention backend for this GPU. Drop masks that it does not need.",
     "InferenceAttention": "Try the server's other attention backends, or an fp8 KV cache.",
     "MoE": "Tune the fused MoE kernel for these experts, or batch more tokens per step.",
-    "triton": 'Autotune it [PyTorch: mode="max-autotune"], and avoid graph breaks around it.',
+    "triton": 'Autotune it [PyTorch on CUDA: mode="max-autotune"], and avoid graph breaks.',
     "multi_tensor_apply": "Use a fused optimiser [PyTorch: fused=True].",
     "copy": "Avoid the copy: write into a preallocated tensor, or keep one layout.",
-    "other": "Profile the kernel itself, with Nsight Compute or rocprof-compute.",
+    "other": "Profile the kernel itself [CUDA: Nsight Compute or rocprof-compute].",
     "": "Fuse it with its neighbours [PyTorch: torch.compile], or use a narrower type.",
 }
 

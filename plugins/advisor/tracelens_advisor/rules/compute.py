@@ -1,16 +1,16 @@
 """Compute findings: ops that run below their roofline, and large ones that have none."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tracelens_advisor import finding, wording
-from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact
+from tracelens_advisor.columns import Columns, as_records, take
+from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact, Lead
 from tracelens_advisor.rules.causes import Call, explain, general_advice
 from tracelens_advisor.workload import Workload, predicted_gain
-from tracelens_core.arrays import Mask
-from tracelens_core.cells import records
+from tracelens_core.arrays import Ints, Mask, gather, group_rows, lookup
 from tracelens_core.text import format_time
 
 # Behind the graph-replay gate, kernels with no op are listed down to this share, up to this many.
@@ -21,49 +21,54 @@ _BANDS_PCT = (30, 60)
 
 
 class Outcome(NamedTuple):
-    findings: list[Finding]
+    leads: list[Lead]
     dropped: int  # kernels with no op, below the floor or past the cap
 
 
-def findings(work: Workload, free: Mask) -> Outcome:
+def leads(work: Workload, free: Mask) -> Outcome:
     """Of the `free` calls: those that no fusion has claimed."""
     ops = work.ops(free)
-    efficiency = ops["efficiency_pct"]
-    ops["saving"] = (1 - efficiency / 100).clip(lower=0).fillna(finding.HEURISTIC_SAVING)
+    ops["band"] = np.digitize(ops["efficiency_pct"], _BANDS_PCT)
+    ops["saving"] = (1 - ops["efficiency_pct"] / 100).clip(0)
+    ops["saving"][np.isnan(ops["saving"])] = finding.HEURISTIC_SAVING
     ops["saving_us"] = ops["saving"] * ops["share_us"]
-    ops["band"] = np.digitize(efficiency.fillna(0), _BANDS_PCT)
-    ops = ops.sort_values("saving_us", ascending=False, kind="stable")
+    ops = take(ops, np.argsort(-ops["saving_us"], kind="stable"))
     per_score = work.total_us / 100
 
-    modelled = ops[efficiency.notna()[ops.index]]
-    modelled = modelled[modelled["saving_us"] >= finding.MIN_ROW_SCORE * per_score]
-    rest = ops[ops["efficiency_pct"].isna()]
-    groups: list[tuple[str, pd.DataFrame]] = []
+    rest = np.isnan(ops["efficiency_pct"])
+    modelled = ~rest & (ops["saving_us"] >= finding.MIN_ROW_SCORE * per_score)
+    groups: list[tuple[str, Ints]] = []
     dropped = 0
     if work.is_gated:
-        kernels, rest = rest[~rest["has_op"]], rest[rest["has_op"]]
-        listed = kernels[kernels["share_us"] >= FLOOR_PCT * per_score].head(MAX_KERNELS)
-        groups += [(HEURISTIC, listed.iloc[[place]]) for place in range(len(listed))]
-        dropped = len(kernels) - len(listed)
-    for estimate, table, keys in (
-        (ROOFLINE, modelled, ["category", "bound", "library", "band"]),
-        (HEURISTIC, rest, ["name"]),
+        kernels, rest = rest & ~ops["has_op"], rest & ops["has_op"]
+        listed = np.flatnonzero(kernels & (ops["share_us"] >= FLOOR_PCT * per_score))[:MAX_KERNELS]
+        groups += [(HEURISTIC, one) for one in listed.reshape(-1, 1)]
+        dropped = int(kernels.sum()) - len(listed)
+    for estimate, chosen, keys in (
+        (ROOFLINE, np.flatnonzero(modelled), ("category", "bound", "library", "band")),
+        (HEURISTIC, np.flatnonzero(rest), ("name",)),
     ):
-        number = table.groupby(keys, dropna=False, sort=False).ngroup()
-        mid_us = table["saving_us"].groupby(number).sum() * finding.low_and_mid(estimate)[1]
-        large = mid_us.index[mid_us >= finding.MIN_COMPUTE_SCORE * per_score]
-        groups += [(estimate, table[number == one]) for one in large]
+        number, _ = group_rows(*(ops[key][chosen] for key in keys))
+        mid_us = np.bincount(number, ops["saving_us"][chosen]) * finding.low_and_mid(estimate)[1]
+        large = np.flatnonzero(mid_us >= finding.MIN_COMPUTE_SCORE * per_score)
+        groups += [(estimate, chosen[number == one]) for one in large]
+    found = [_lead(work, free, estimate, take(ops, rows)) for estimate, rows in groups]
+    return Outcome(found, dropped)
 
-    has_gemm = any((group["category"] == "GEMM").any() for _, group in groups)
-    tiles = work.modelled("GEMM", "UID_first", *Call.TILING) if has_gemm else {}
-    return Outcome([_finding(work, free, tiles, *pair) for pair in groups], dropped)
+
+def _lead(work: Workload, free: Mask, estimate: str, ops: Columns) -> Lead:
+    mid = finding.low_and_mid(estimate)[1]
+    saved = gather(ops["saving"], lookup(ops["key"], work.calls["key"]), 0) * free * mid
+    gain_pct = predicted_gain(work.report, work.factors(1 - saved))
+    saving_us = mid * ops["saving_us"].sum() / work.devices
+    return Lead(gain_pct, saving_us, partial(_finding, work, estimate, ops, gain_pct, saving_us))
 
 
 def _finding(
-    work: Workload, free: Mask, tiles: dict[int, dict[str, Any]], estimate: str, ops: pd.DataFrame
+    work: Workload, estimate: str, ops: Columns, gain_pct: float | None, saving_us: float
 ) -> Finding:
-    rows = records(ops)
-    top, mid = rows[0], finding.low_and_mid(estimate)[1]
+    rows = as_records(ops)
+    top = rows[0]
     name = top["name"] if top["has_op"] else wording.short_kernel(top["name"])
     tensors = work.tensors(top["signature"])
     evidence = (
@@ -81,7 +86,7 @@ def _finding(
                 kernels=work.kernel_times[top["key"]],
                 spec=model.get("Compute Spec") or "",
                 params=model.get("perf_params") or {},
-                tiling=tiles.get(top["key"], {}),
+                tiling=work.tilings.get(top["key"], {}) if top["category"] == "GEMM" else {},
             )
         )
         title, reason, action = f"{name} {cause.title}", cause.reason, cause.action
@@ -93,12 +98,11 @@ def _finding(
         reason = f"{why}, so the saving is only an estimate: {_heuristic_pct()}% of its time."
         evidence += "."
     if len(rows) > 1:
-        rest_us = ops["time_us"].iloc[1:].sum()
+        rest_us = ops["time_us"][1:].sum()
         evidence += (
             f" {wording.counted(len(rows) - 1, 'similar row')}: {format_time(rest_us)} more."
         )
 
-    saved = work.calls["key"].map(ops["saving"]).fillna(0).to_numpy() * free * mid
     is_unknown = work.is_gated and not top["has_op"] and top["category"] == "other"
     return Finding(
         tier=finding.COMPUTE,
@@ -107,14 +111,15 @@ def _finding(
         evidence=evidence,
         cause=reason,
         action=action,
-        place=wording.place(top.get("frame"), top.get("module")),
+        place=work.place(top["row"]),
         op=top["name"] if top["has_op"] else None,
+        kernel=None if top["has_op"] else top["name"],
         bound=top["bound"],
         efficiency_pct=top["efficiency_pct"],
         impact=Impact.of(ops["saving_us"].sum(), work.total_us, estimate),
-        predicted_gain_pct=predicted_gain(work.report, work.factors(1 - saved)),
+        predicted_gain_pct=gain_pct,
         time_us=ops["share_us"].sum() / work.devices,
-        saving_us=mid * ops["saving_us"].sum() / work.devices,
+        saving_us=saving_us,
         estimate=estimate,
         library=wording.library_name(top["library"]),
         rows=tuple(map(work.row, rows)),

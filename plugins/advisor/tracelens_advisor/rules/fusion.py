@@ -6,17 +6,19 @@ A trace does not say which tensor an op reads. A call is taken to feed the next 
 import math
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_advisor import finding, wording
-from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact
-from tracelens_advisor.workload import Workload, predicted_gain
+from tracelens_advisor.columns import Columns, as_records, take
+from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact, Lead
+from tracelens_advisor.workload import Workload, labels, predicted_gain
 from tracelens_core import NotApplicable
-from tracelens_core.arrays import Floats, Ints, Mask, ranges
-from tracelens_core.cells import records
+from tracelens_core.arrays import Floats, Ints, Mask, gather, objects, ranges, sort_order
 from tracelens_core.text import format_time
 
 _LIGHT = ["elementwise", "reduce", "copy", "softmax", "fill"]
@@ -25,6 +27,7 @@ _TELLING_NAME = re.compile(r"attention|attn|norm|mlp|rope|rotary|silu", re.IGNOR
 # How much of the shorter of its memory and matrix time a fused kernel fails to hide.
 _UNHIDDEN = 0.15
 _OPS_NAMED = 6
+_SIZES = ("largest", "smallest", "total", "product", "left")
 
 
 class _Pattern(NamedTuple):
@@ -50,7 +53,7 @@ _EPILOGUE = _Pattern(
     "epilogue_fusion",
     "Unfused op after a GEMM",
     "It reads back the product's whole result, which the product could finish itself.",
-    'Make it the GEMM\'s epilogue [PyTorch: torch.compile with mode="max-autotune"].',
+    'Make it the GEMM\'s epilogue [PyTorch on CUDA: torch.compile with mode="max-autotune"].',
 )
 
 
@@ -63,32 +66,31 @@ class _Runs(NamedTuple):
     is_modelled: Mask
 
 
-def findings(work: Workload) -> tuple[list[Finding], Mask]:
-    """The findings, and which calls are left for other rules."""
+def leads(work: Workload) -> tuple[list[Lead], Mask]:
+    """What can be fused, and which calls are left for other rules."""
     line = _line(work)
-    found, free = [], np.ones(len(work.calls), bool)
+    found, free = [], np.ones(len(work), bool)
     for pattern, search in ((_ATTENTION, _attention), (_CHAIN, _chains), (_EPILOGUE, _epilogues)):
         line["free"] = free[line["call"]] & line["is_fusible"]
         for members in _sites(work, line, search(work, line)):
-            found.append(_finding(work, pattern, members))
+            found.append(_lead(work, pattern, members))
             free[members["call"]] = False
     return found, free
 
 
-def _line(work: Workload) -> pd.DataFrame:
+def _line(work: Workload) -> Columns:
     """The calls in the order of each stream, with element counts that are 0 where unknown."""
-    line = work.calls.rename_axis("call").sort_values(["device", "stream", "gpu_start"])
-    line = line.reset_index()
-    signatures, which = np.unique(line["signature"], return_inverse=True)
-    sizes = pd.DataFrame(
-        [_sizes(work.tensors(signature)) for signature in signatures],
-        columns=["largest", "smallest", "total", "product", "left"],
-        dtype=np.float64,
+    order = sort_order(work.calls["lane"], work.calls["gpu_start"])
+    line = take(work.calls, order) | {"call": order}
+    which, signatures = pd.factorize(line["signature"])
+    sizes = np.array(
+        [_sizes(work.tensors(signature)) for signature in signatures.tolist()], np.float64
     )
-    lane = line.groupby(["device", "stream"]).ngroup()
+    line |= {name: column[which] for name, column in zip(_SIZES, sizes.T, strict=True)}
+    line["is_light"] = np.isin(line["category"], _LIGHT)
     # What XLA has left apart, it could not fuse.
     line["is_fusible"] = line["has_op"] & ~line["is_copy"] & (line["library"] != "XLA")
-    return line.assign(lane=lane, **{str(name): sizes[name].to_numpy()[which] for name in sizes})
+    return line
 
 
 def _sizes(tensors: list[wording.Tensor]) -> tuple[int, ...]:
@@ -102,34 +104,34 @@ def _sizes(tensors: list[wording.Tensor]) -> tuple[int, ...]:
     return max(counts), min(counts), sum(counts), product, left
 
 
-def _sums(values: "pd.Series[Any]", first: Ints, stop: Ints) -> Floats:
-    total = np.append(0.0, np.cumsum(values.to_numpy(np.float64)))
+def _sums(values: NDArray[Any], first: Ints, stop: Ints) -> Floats:
+    total = np.append(0.0, np.cumsum(values))
     sums: Floats = total[stop] - total[first]
     return sums
 
 
-def _attention(work: Workload, line: pd.DataFrame) -> _Runs:
+def _attention(work: Workload, line: Columns) -> _Runs:
     """A product, light ops with a softmax of its result, and a product that reads as much."""
-    products = np.flatnonzero(line["category"] == "GEMM")
+    named, products = work.report.trace.named, np.flatnonzero(line["category"] == "GEMM")
     first, last = products[:-1], products[1:]
-    a, b = (line.iloc[rows].reset_index() for rows in (first, last))
+    result = line["product"][first]
     run, member = ranges(first + 1, last)
-    inside = line.iloc[member]
-    is_scores = (inside["category"] == "softmax") & (inside["largest"] == a["product"][run].values)
-    is_scores &= ~inside["name"].str.contains("log_softmax")  # that is a loss
+    is_scores = (line["category"][member] == "softmax") & (line["largest"][member] == result[run])
+    is_scores &= ~named(lambda name: "log_softmax" in name, line["row"][member])  # that is a loss
     fits = np.bincount(run, is_scores, len(first)) == 1
-    fits &= np.bincount(run, ~inside["category"].isin(_LIGHT), len(first)) == 0
+    fits &= _sums(~line["is_light"], first + 1, last) == 0
     fits &= _sums(~line["free"], first, last + 1) == 0
     # With no shapes, only batched products tell attention from a classifier or a router.
-    batched = a["name"].str.contains("bmm") & b["name"].str.contains("bmm")
-    fits &= np.where(a["product"] > 0, a["product"] == b["left"], batched)
-    fits &= (a["lane"] == b["lane"]).to_numpy() & (last - first < finding.MAX_FUSED_KERNELS)
+    batched = named(lambda name: "bmm" in name, line["row"][products])
+    fits &= np.where(result > 0, result == line["left"][last], batched[:-1] & batched[1:])
+    fits &= (line["lane"][first] == line["lane"][last]) & (last - first < finding.MAX_FUSED_KERNELS)
     fits[1:] &= ~fits[:-1].copy()  # a product belongs to one run
-    a, b = a[fits], b[fits]
+    a, b = take(line, first[fits]), take(line, last[fits])
 
     # Scores that stay on the chip are neither written by one product nor read by the other.
-    moved = a["bytes"] * a["total"] / (a["total"] + a["product"])
-    moved += b["bytes"] * (1 - b["left"] / (b["total"] + b["product"]))
+    with np.errstate(invalid="ignore"):  # with no shapes, this is unknown
+        moved = a["bytes"] * a["total"] / (a["total"] + a["product"])
+        moved += b["bytes"] * (1 - b["left"] / (b["total"] + b["product"]))
     bandwidth, rate = _peaks(work, a["key"])
     times = np.stack([moved / bandwidth / 1e3, (a["flops"] + b["flops"]) / rate / 1e6])
     ideal = times.max(axis=0) + _UNHIDDEN * times.min(axis=0)
@@ -138,99 +140,113 @@ def _attention(work: Workload, line: pd.DataFrame) -> _Runs:
     return _Runs(first[fits], last[fits] + 1, fused, is_modelled)
 
 
-def _peaks(work: Workload, keys: "pd.Series[int]") -> tuple[float, Floats]:
+def _peaks(work: Workload, keys: Ints) -> tuple[float, Floats]:
     """The bandwidth in GB/s, and the TFLOPS of each key; NaN where unknown."""
     try:
         arch = work.report.arch
     except NotApplicable:
         return np.nan, np.full(len(keys), np.nan)
-    specs = {key: work.models.get(key, {}).get("Compute Spec") or "" for key in keys.unique()}
-    rates = {key: peak.value for key, spec in specs.items() if (peak := arch.peak_tflops(spec))}
-    bandwidth = arch.peak_bw_gbps()
-    return bandwidth.value if bandwidth else np.nan, keys.map(rates).to_numpy(np.float64)
+    which, distinct = pd.factorize(keys)
+    specs = (work.models.get(key, {}).get("Compute Spec") or "" for key in distinct.tolist())
+    peaks = [arch.peak_bw_gbps(), *map(arch.peak_tflops, specs)]
+    bandwidth, *rates = (peak.value if peak else np.nan for peak in peaks)
+    return bandwidth, np.array(rates, np.float64)[which]
 
 
-def _chains(_: Workload, line: pd.DataFrame) -> _Runs:
+def _before(line: Columns, *names: str) -> Columns:
+    """Columns of the call before each; `follows` says whether there is one on its stream."""
+    follows = np.diff(line["lane"], prepend=-1) == 0
+    return {name: np.roll(line[name], 1) for name in names} | {"follows": follows}
+
+
+def _chains(_: Workload, line: Columns) -> _Runs:
     """Light ops, each of which can read the last one's result. A repeated call is a loop."""
-    line = line.assign(light=line["category"].isin(_LIGHT) & line["free"])
-    last = line[["light", "lane", "key", "category", "largest", "total"]].shift()
-    reads = line[["largest", "smallest"]]
-    feeds = reads.eq(last["largest"], axis=0).any(axis=1)
+    last = _before(line, "is_light", "free", "key", "category", "largest", "total")
+    feeds = (line["largest"] == last["largest"]) | (line["smallest"] == last["largest"])
     feeds |= (last["category"] == "copy") & (line["largest"] == last["total"])
-    feeds |= (last["category"] == "reduce") & (last["largest"] % line["smallest"] == 0)
-    linked = feeds & line["light"] & last["light"].eq(True) & (line["largest"] > 0)
-    linked &= (line["lane"] == last["lane"]) & (line["key"] != last["key"])
-    linked &= line.groupby((~linked).cumsum()).cumcount() % finding.MAX_FUSED_KERNELS > 0
+    feeds |= (last["category"] == "reduce") & (last["largest"] % line["smallest"].clip(1) == 0)
+    linked = feeds & last["follows"] & (line["key"] != last["key"]) & (line["largest"] > 0)
+    linked &= line["is_light"] & line["free"] & last["is_light"] & last["free"]
+    place = np.arange(len(linked))
+    linked &= (place - np.maximum.accumulate(place * ~linked)) % finding.MAX_FUSED_KERNELS > 0
     first = np.flatnonzero(~linked)
-    stop = np.append(first[1:], len(line))[: len(first)]
+    stop = np.append(first[1:], len(linked))
     # The fused kernel still moves what the largest of them does.
-    least = line["roofline_time_us"].fillna(line["time_us"]).clip(upper=line["time_us"])
-    fused = least.groupby((~linked).cumsum()).max().to_numpy(np.float64)
-    is_modelled = _sums(line["roofline_time_us"].isna(), first, stop) == 0
+    fused = np.maximum.reduceat(np.fmin(line["roofline_time_us"], line["time_us"]), first)
+    is_modelled = _sums(np.isnan(line["roofline_time_us"]), first, stop) == 0
     several = stop - first > 1
     return _Runs(first[several], stop[several], fused[several], is_modelled[several])
 
 
-def _epilogues(_: Workload, line: pd.DataFrame) -> _Runs:
+def _epilogues(work: Workload, line: Columns) -> _Runs:
     """An elementwise op on the whole result of the product before it, which is not claimed."""
-    last = line[["category", "product", "lane"]].shift()
+    last = _before(line, "category", "product")
     fits = (line["category"] == "elementwise") & line["free"] & (last["category"] == "GEMM")
-    fits &= (line["largest"] == last["product"]) & (line["largest"] > 0)
-    fits &= line["lane"] == last["lane"]
+    fits &= (line["largest"] == last["product"]) & (line["largest"] > 0) & last["follows"]
     first = np.flatnonzero(fits)
-    first = first[~line["name"].iloc[first].str.contains(_COPY).to_numpy(bool)]
+    first = first[~work.report.trace.named(_COPY.search, line["row"][first])]
     # A second operand of full size, such as a residual, must still be read: one of three passes.
-    ops = line.iloc[first]
-    kept = np.where(ops["total"] >= 2 * ops["largest"], 1 / 3, 0) * ops["time_us"].to_numpy()
+    kept = np.where(line["total"] >= 2 * line["largest"], line["time_us"] / 3, 0)[first]
     return _Runs(first, first + 1, kept, np.zeros(len(first), bool))
 
 
-def _sites(work: Workload, line: pd.DataFrame, runs: _Runs) -> Iterator[pd.DataFrame]:
+def _sites(work: Workload, line: Columns, runs: _Runs) -> Iterator[Columns]:
     """The members of the runs, for each place in the code that is worth a finding."""
-    if not len(runs.first):
-        return
     run, member = ranges(runs.first, runs.stop)
     time_us = _sums(line["time_us"], runs.first, runs.stop)
-    saving = (1 - runs.fused_us / np.where(time_us > 0, time_us, np.inf)).clip(0, 1)
-    members = line.iloc[member].assign(run=run, saving=saving[run], modelled=runs.is_modelled[run])
-    members["saving_us"] = members["saving"] * members["share_us"]
-    longest = members.sort_values("time_us", kind="stable").drop_duplicates("run", keep="last")
-    longest = longest.sort_values("run")
-    site = longest["name"].to_numpy(object)
-    if "frame" in longest:
-        site = np.where(longest["frame"].notna(), longest["frame"].astype(object), site)
-    if "module" in longest:
-        paths = longest["module"].astype(object)
-        owners = {path: wording.module_classes(path)[-1] for path in paths.dropna().unique()}
-        site = np.where(paths.notna(), paths.map(owners), site)
-    for _, group in members.groupby(site[run], sort=False):
-        if finding.is_worth_fusing(group["saving_us"].sum(), work.total_us):
-            yield group
+    saving = (1 - runs.fused_us / np.where(time_us > 0, time_us, np.inf)).clip(0, 1)[run]
+    saving_us = saving * line["share_us"][member]
+    by_time = member[np.lexsort((line["time_us"][member], run))]
+    longest = by_time[np.cumsum(runs.stop - runs.first) - 1]
+
+    # The class of the longest call's module, else its line, else its name.
+    which, paths = pd.factorize(labels(work.report, "module", line["row"][longest]))
+    site = gather(objects(wording.module_classes(path)[-1] for path in paths), which, None)
+    for other in (labels(work.report, "frame", line["row"][longest]), line["name"][longest]):
+        site = np.where(pd.isna(site), other, site)
+    number = pd.factorize(site)[0][run]
+    more = {"run": run, "saving": saving, "saving_us": saving_us, "modelled": runs.is_modelled[run]}
+    for one, total_us in enumerate(np.bincount(number, saving_us)):
+        if finding.is_worth_fusing(total_us, work.total_us):
+            yield take(line, member[number == one]) | take(more, number == one)
 
 
-def _finding(work: Workload, pattern: _Pattern, members: pd.DataFrame) -> Finding:
-    example = members[members["run"] == members.groupby("run")["time_us"].sum().idxmax()]
-    (top,) = records(example.nlargest(1, "time_us"))
-    names = [name.removeprefix("aten::") for name in example["name"]]
-    sequence = " → ".join(names[:_OPS_NAMED] + ["…"] * (len(names) > _OPS_NAMED))
-    tensors = work.tensors(top["signature"])
-    shape = f" on {max(tensors, key=lambda one: math.prod(one.shape))}" if tensors else ""
-    place = wording.place(top.get("frame"), top.get("module"))
+def _lead(work: Workload, pattern: _Pattern, members: Columns) -> Lead:
     estimate = ROOFLINE if members["modelled"].all() else MEASURED
     mid = finding.low_and_mid(estimate)[1]
-    signs = bool(_TELLING_NAME.search(place or "")) + bool(
-        example["category"].isin(["softmax", "reduce"]).any() or example["name"].nunique() > 2
-    )
-
-    kept = np.ones(len(work.calls))
+    kept = np.ones(len(work))
     kept[members["call"]] = 1 - mid * members["saving"]
     factors = work.factors(kept)
     # One call of each run remains, and the host no longer makes the others.
-    gone = members["row"][members["run"].duplicated() | (pattern is _EPILOGUE)].to_numpy()
+    gone = members["row"][(np.diff(members["run"], prepend=-1) == 0) | (pattern is _EPILOGUE)]
     rows = ranges(gone, work.report.tree.stop[gone])[1]
     factors[rows[~work.report.trace.on_device[rows]]] = 1 - mid
+    gain_pct = predicted_gain(work.report, factors)
+    saving_us = mid * members["saving_us"].sum() / work.devices
+    describe = partial(_finding, work, pattern, members, estimate, gain_pct, saving_us)
+    return Lead(gain_pct, saving_us, describe)
 
-    chosen = np.zeros(len(work.calls), bool)
+
+def _finding(
+    work: Workload,
+    pattern: _Pattern,
+    members: Columns,
+    estimate: str,
+    gain_pct: float | None,
+    saving_us: float,
+) -> Finding:
+    longest = np.bincount(members["run"], members["time_us"]).argmax()
+    example = as_records(take(members, members["run"] == longest))
+    top = max(example, key=lambda call: call["time_us"])
+    names = [call["name"].removeprefix("aten::") for call in example]
+    sequence = " → ".join(names[:_OPS_NAMED] + ["…"] * (len(names) > _OPS_NAMED))
+    tensors = work.tensors(top["signature"])
+    shape = f" on {max(tensors, key=lambda one: math.prod(one.shape))}" if tensors else ""
+    place = work.place(top["row"])
+    signs = bool(_TELLING_NAME.search(place or "")) + (
+        any(call["category"] in ("softmax", "reduce") for call in example) or len(set(names)) > 2
+    )
+    chosen = np.zeros(len(work), bool)
     chosen[members["call"]] = True
     return Finding(
         tier=finding.FUSION,
@@ -238,16 +254,16 @@ def _finding(work: Workload, pattern: _Pattern, members: pd.DataFrame) -> Findin
         title=pattern.title,
         evidence=f"{sequence}{shape}, and the like, take {format_time(members['time_us'].sum())} "
         f"in {wording.counted(members['kernels'].sum(), 'kernel')}, over "
-        f"{wording.counted(members['run'].nunique(), 'run')}.",
+        f"{wording.counted(len(pd.unique(members['run'])), 'run')}.",
         cause=pattern.cause,
         action=pattern.action,
         place=place,
         op=top["name"],
         impact=Impact.of(members["saving_us"].sum(), work.total_us, estimate),
-        predicted_gain_pct=predicted_gain(work.report, factors),
+        predicted_gain_pct=gain_pct,
         time_us=members["share_us"].sum() / work.devices,
-        saving_us=mid * members["saving_us"].sum() / work.devices,
+        saving_us=saving_us,
         estimate=estimate,
         confidence=finding.CONFIDENCES[2 - signs],
-        rows=tuple(map(work.row, records(work.ops(chosen)))),
+        rows=tuple(map(work.row, as_records(work.ops(chosen)))),
     )

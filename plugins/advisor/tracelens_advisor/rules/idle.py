@@ -5,29 +5,32 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-import pandas as pd
 
-from tracelens_advisor import finding, wording
+from tracelens_advisor import finding
+from tracelens_advisor.columns import Columns, take
 from tracelens_advisor.finding import Finding
 from tracelens_advisor.rules.causes import SHORT_KERNEL_US
+from tracelens_advisor.setting import Setting
+from tracelens_advisor.workload import labels
 from tracelens_core import Kind, Report
-from tracelens_core.arrays import gather
-from tracelens_core.text import format_time
+from tracelens_core.arrays import gather, totals_by
+from tracelens_core.text import format_time, short_frame
 
 UNEXPLAINED = "idle"
 MAX_IDLE_PCT = 15
 _MIN_CAUSE_PCT = 5
-_SYNC = "blocking_sync"
+_OVERHEAD, _SYNC = "launch_overhead", "blocking_sync"
 # A sync is the root of another cause's idle time if removing it recovers this share of that.
 _ROOT_SHARE = 0.9
 _BEYOND_GRAPHS = "Graphs are in use: move the work between replays into them, or enlarge the batch."
+_WITHOUT_GRAPHS = "Launch fewer, larger kernels: fuse or compile the step, or enlarge the batch."
 
 
 class _Rule(NamedTuple):
     category: str
     title: str
-    causes: tuple[str, ...]  # of idle_attribution
-    question: str  # how the matching row of what_if begins
+    causes: tuple[str, ...]  # as cause_code in idle_attribution
+    question: str  # as question_code in what_if
     where: tuple[str, ...]  # the columns of idle_attribution that name the place, the best first
     reason: str
     action: str
@@ -35,10 +38,10 @@ class _Rule(NamedTuple):
 
 _RULES = (
     _Rule(
-        "launch_overhead",
+        _OVERHEAD,
         "Launch overhead",
-        ("Python or dispatch overhead", "launch latency"),
-        "no host overhead",
+        ("host_overhead", "launch_latency"),
+        "no_host_overhead",
         ("frame",),
         "Python and dispatch take longer than the kernels that they launch.",
         'Capture the step in a graph [PyTorch: mode="reduce-overhead"], or enlarge the batch.',
@@ -46,8 +49,8 @@ _RULES = (
     _Rule(
         "input_preparation",
         "Slow data loading or preprocessing",
-        ("data loading or preprocessing",),
-        "no data loading",
+        ("data_loading",),
+        "no_data_loading",
         ("within", "frame", "op"),
         "The next input is prepared only when the GPU already needs it.",
         "Prepare inputs ahead in workers [PyTorch: num_workers], or on the GPU.",
@@ -55,8 +58,8 @@ _RULES = (
     _Rule(
         _SYNC,
         "A blocking sync",
-        ("blocking sync",),
-        "no blocking copies",
+        ("blocking_sync",),
+        "no_blocking_copies",
         ("frame", "op", "within"),
         "While the host waits for a result or a copy, it queues no further work.",
         "Read results back less often [PyTorch: .item(), .cpu()]. Copy without blocking, from "
@@ -66,7 +69,7 @@ _RULES = (
         "allocation",
         "Slow memory allocation",
         ("allocation",),
-        "no calls to allocate",
+        "no_allocation",
         ("frame", "op", "within"),
         "The driver's allocation calls are slow, and frees wait for the device.",
         "Keep shapes steady and reuse buffers [PyTorch: no empty_cache()].",
@@ -75,7 +78,7 @@ _RULES = (
         "compilation",
         "Compilation during the run",
         ("compilation",),
-        "no compilation",
+        "no_compilation",
         ("frame", "within", "op"),
         "Kernels are compiled or loaded inside the recorded window.",
         "Warm up before profiling. If it recurs, find out why [PyTorch: TORCH_LOGS=recompiles].",
@@ -83,43 +86,47 @@ _RULES = (
 )
 
 
-def findings(report: Report) -> Iterator[Finding]:
-    devices, events = report["devices"], report.work.events
-    window_us, idle_us = devices["window_us"].mean(), devices["idle_us"].mean()
+def findings(report: Report, setting: Setting) -> Iterator[Finding]:
+    trace, (window_us, idle_us) = report.trace, _window_and_idle_us(report)
     gaps = report.get("idle_attribution")
     found, hint = [], "install the bottlenecks plugin."
     if gaps is not None:
-        found = _claimed_once(sorted(_by_cause(report, gaps), key=lambda one: -one.time_us))
-        has_stacks = (report.trace.kind == Kind.FRAME).any()
+        columns = {str(name): column.to_numpy() for name, column in gaps.items()}
+        found = _claimed_once(sorted(_by_cause(report, columns), key=lambda one: -one.time_us))
+        has_stacks = (trace.kind == Kind.FRAME).any()
         hint = "see idle_attribution." if has_stacks else "record host events with Python stacks."
     if rest := unexplained(idle_us - sum(one.time_us for one in found), window_us, hint):
         found.append(rest)
 
-    durations = events["duration"][events["kind"] == Kind.KERNEL]
+    durations = trace.duration[trace.kind == Kind.KERNEL]
     kernels, short = len(durations), int((durations < SHORT_KERNEL_US * 1e3).sum())
     counts = (
         ("Kernels", f"{kernels}", False),
         (f"Kernels under {SHORT_KERNEL_US} µs", f"{short}", 2 * short > kernels),
     )
-    is_graphed = (
-        gather(report.trace.graph_launches, events["launch"].to_numpy(), False).mean() > 0.5
-    )
+    launches = report.work.events["launch"].to_numpy()
     for one in found:
-        if one.category == "launch_overhead" and is_graphed:
-            one = attrs.evolve(one, action=_BEYOND_GRAPHS)
-        evidence = one.evidence
-        if one.category in ("launch_overhead", UNEXPLAINED):
+        action, evidence = one.action, one.evidence
+        if one.category == _OVERHEAD and gather(trace.graph_launches, launches, False).mean() > 0.5:
+            action = _BEYOND_GRAPHS
+        elif one.category == _OVERHEAD and setting.is_cuda is False:
+            action = _WITHOUT_GRAPHS
+        if one.category in (_OVERHEAD, UNEXPLAINED):
             evidence += f" Kernels under {SHORT_KERNEL_US} µs: {short:,} of {kernels:,}."
-        yield attrs.evolve(one, evidence=evidence, measures=one.measures + counts)
+        yield attrs.evolve(one, action=action, evidence=evidence, measures=one.measures + counts)
 
 
-def _by_cause(report: Report, gaps: pd.DataFrame) -> Iterator[Finding]:
-    devices, answers = report["devices"], report.get("what_if")
-    window_us = devices["window_us"].mean()
-    is_idle = 100 * devices["idle_us"].mean() > MAX_IDLE_PCT * window_us
+def _window_and_idle_us(report: Report) -> tuple[float, float]:
+    start, end = report.trace.window
+    return (end - start) / 1e3, float(report["devices"]["idle_us"].to_numpy().mean())
+
+
+def _by_cause(report: Report, gaps: Columns) -> Iterator[Finding]:
+    (window_us, idle_us), gains = _window_and_idle_us(report), _gains(report)
+    is_idle = 100 * idle_us > MAX_IDLE_PCT * window_us
     for rule in _RULES:
-        own = gaps[gaps["cause"].isin(rule.causes)]
-        time_us, gain = own["idle_us"].sum() / len(devices), _gain(answers, rule.question)
+        own = take(gaps, np.isin(gaps["cause_code"], rule.causes))
+        time_us, gain = own["idle_us"].sum() / len(report.work.timelines), gains.get(rule.question)
         is_large = is_idle and 100 * time_us >= _MIN_CAUSE_PCT * window_us
         # A sync costs little idle time itself, but keeps the host from running ahead.
         if time_us and (is_large or (gain or 0) >= _MIN_CAUSE_PCT):
@@ -157,16 +164,13 @@ def _claimed_once(found: list[Finding]) -> list[Finding]:
     return found
 
 
-def _longest_wait(report: Report, gaps: pd.DataFrame) -> str | None:
+def _longest_wait(report: Report, gaps: Columns) -> str | None:
     """The line whose syncs hold the host longest. The GPU's idle time during them says little."""
-    trace, ops = report.trace, set(gaps["op"].dropna())
-    if "frame" not in trace.labels:
-        return None
-    calls = np.flatnonzero(trace.kind == Kind.RUNTIME)
-    calls = calls[gather(trace.named(ops.__contains__), report.tree.parent[calls], False)]
-    frames = pd.Series(trace.labels["frame"][calls])
-    times = pd.Series(trace.duration[calls]).groupby(frames, observed=True).sum()
-    return wording.short_frame(str(times.idxmax())) if len(times) else None
+    trace, parent = report.trace, report.tree.parent
+    calls = np.flatnonzero((trace.kind == Kind.RUNTIME) & (parent >= 0))
+    calls = calls[trace.named(set(gaps["op"]).__contains__, parent[calls])]
+    frames = totals_by(labels(report, "frame", calls), trace.duration[calls])
+    return next(map(short_frame, frames), None)
 
 
 def unexplained(idle_us: float, window_us: float, hint: str) -> Finding | None:
@@ -189,15 +193,13 @@ def _share(time_us: float, window_us: float) -> str:
     return f"{format_time(time_us)}, {100 * time_us / window_us:.1f}% of the time"
 
 
-def _gain(answers: pd.DataFrame | None, question: str) -> float | None:
-    if answers is None:
-        return None
-    gains = answers["gain_pct"][answers["question"].str.startswith(question)].dropna()
-    return round(max(float(gains.iloc[0]), 0), 2) if len(gains) else None
+def _gains(report: Report) -> dict[str, float]:
+    if (answers := report.get("what_if")) is None:
+        return {}
+    pairs = zip(answers["question_code"], answers["gain_pct"], strict=True)
+    return {question: round(max(gain, 0), 2) for question, gain in pairs}
 
 
-def _place(gaps: pd.DataFrame, columns: tuple[str, ...]) -> str | None:
-    for column in columns:
-        if len(times := gaps.groupby(column)["idle_us"].sum()):
-            return wording.short_frame(str(times.idxmax()))
-    return None
+def _place(gaps: Columns, columns: tuple[str, ...]) -> str | None:
+    places = (place for name in columns for place in totals_by(gaps[name], gaps["idle_us"]))
+    return next(map(short_frame, places), None)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from tracelens_advisor import finding, wording
 from tracelens_advisor.finding import Finding
-from tracelens_advisor.workload import predicted_gain, timeline_us, transfers
+from tracelens_advisor.workload import labels, predicted_gain, timeline_us, transfers
 from tracelens_core import Report, Role, intervals
+from tracelens_core.arrays import Ints, gather, totals_by
 from tracelens_core.text import format_time
 
 COMMUNICATION = "exposed_communication"
@@ -19,24 +19,22 @@ _MIN_OVERLAP, _MIN_COMMUNICATION_US = 0.7, 100
 
 
 def findings(report: Report) -> Iterator[Finding]:
-    timelines, events = report.work.timelines, report.work.events
-    time_us = timeline_us(report)
-    directions = report.cached(transfers)
-    for direction in directions.unique():
-        own = events.loc[directions.index[directions == direction]]
+    trace, timelines, time_us = report.trace, report.work.timelines, timeline_us(report)
+    for direction, rows in report.cached(transfers).items():
         exposed_ns = 0
         for device, timeline in timelines.items():
-            here = own[own["device"] == device]
-            running = intervals.merge(here["start"].to_numpy(), here["end"].to_numpy())
+            here = rows[trace.device[rows] == device]
+            running = intervals.merge(trace.start[here], trace.start[here] + trace.duration[here])
             exposed_ns += intervals.intersect(running, timeline.exposed_copy).length
         own_us, exposed_us = (
-            ns / 1e3 / len(timelines) for ns in (own["duration"].sum(), exposed_ns)
+            ns / 1e3 / len(timelines) for ns in (trace.duration[rows].sum(), exposed_ns)
         )
-        if found := copies(direction, own_us, exposed_us, time_us["total_time"], len(own)):
-            yield _located(report, found, own)
+        if found := copies(direction, own_us, exposed_us, time_us["total_time"], len(rows)):
+            yield _located(report, found, rows)
     names = ("exposed_comm_time", "total_comm_time", "total_time")
     if found := communication(*(time_us[name] for name in names)):
-        yield _located(report, found, events[events["role"] == Role.COMMUNICATION])
+        events = report.work.events
+        yield _located(report, found, events.index.to_numpy()[events["role"] == Role.COMMUNICATION])
 
 
 def copies(
@@ -92,19 +90,18 @@ def communication(exposed_us: float, all_us: float, total_us: float) -> Finding 
     )
 
 
-def _located(report: Report, found: Finding, events: pd.DataFrame) -> Finding:
+def _located(report: Report, found: Finding, rows: Ints) -> Finding:
     """With the gain were these events gone, and the code and op that most of their time is from."""
-    trace = report.trace
+    trace, events = report.trace, report.work.events
     factors = np.ones(len(trace))
-    factors[events.index] = 0
-
-    def commonest(values: "pd.Series[str]") -> str | None:
-        times = events["duration"].groupby(values, observed=True).sum()
-        return str(times.idxmax()) if len(times) else None
-
-    ops = events["op"][events["op"] >= 0]
-    op = commonest(pd.Series(trace.names[trace.name[ops]], ops.index))
-    frames, rows = trace.labels.get("frame"), events.index.to_numpy()
-    frame = None if frames is None else commonest(pd.Series(frames[rows], rows))
+    factors[rows] = 0
+    ops = events["op"].to_numpy()[np.searchsorted(events.index.to_numpy(), rows)]
+    op, frame = (
+        next(iter(totals_by(texts, trace.duration[rows])), None)
+        for texts in (
+            gather(trace.names, gather(trace.name, ops), None),
+            labels(report, "frame", rows),
+        )
+    )
     gain = predicted_gain(report, factors)
     return attrs.evolve(found, op=op, place=wording.place(frame), predicted_gain_pct=gain)

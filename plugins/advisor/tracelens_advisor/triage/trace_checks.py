@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tracelens_advisor import wording
+from tracelens_advisor.columns import as_records, take
 from tracelens_advisor.rules.idle import MAX_IDLE_PCT
 from tracelens_advisor.triage.issue import Check, Issue
 from tracelens_advisor.workload import Workload, timeline_us
 from tracelens_core import Kind, Report
-from tracelens_core.cells import records
 from tracelens_core.text import format_bytes
 
 _MIN_BYTES, _MAX_BYTES = 100e3, 5e9
@@ -56,10 +56,11 @@ def check(report: Report) -> Iterator[Issue]:
 
 
 def _significant_ops(work: Workload) -> Iterator[Issue]:
-    ops = work.ops(np.ones(len(work.calls), bool)).sort_values("share_us", ascending=False)
-    ops["pct"] = 100 * ops["share_us"] / ops["share_us"].sum()
+    ops = work.ops()
+    ops = take(ops, np.argsort(-ops["share_us"], kind="stable"))
+    ops["pct"] = 100 * ops["share_us"] / (ops["share_us"].sum() or 1)
     ahead_pct = ops["pct"].cumsum() - ops["pct"]
-    for op in records(ops[(ops["pct"] >= _SIGNIFICANT_PCT) & (ahead_pct < _TOP_PCT)]):
+    for op in as_records(take(ops, (ops["pct"] >= _SIGNIFICANT_PCT) & (ahead_pct < _TOP_PCT))):
         evidence = f"{wording.cut(op['name'])} takes {op['pct']:.1f}% of kernel time."
         if not op["has_op"]:
             yield Check.SYNTHETIC_OP, evidence
