@@ -7,7 +7,6 @@ import pandas as pd
 
 from tracelens_core import Diagnostics, InputError
 from tracelens_diff import partition
-from tracelens_diff.partition import COMMUNICATION, COPIES, IDLE
 from tracelens_diff.sides import Side, lanes
 
 TABLES = (
@@ -17,12 +16,7 @@ TABLES = (
 
 _COMPUTE, _OTHER = "compute", "other"
 _OP_TIME = "total_direct_kernel_time_ms"
-_PARTS = {
-    "compute_us": _COMPUTE,
-    "exposed_comm_us": COMMUNICATION,
-    "exposed_memcpy_us": COPIES,
-    "idle_us": IDLE,
-}
+_PARTS = {"compute_us": _COMPUTE, **partition.COMPONENTS}
 # Table, category column and time column, in our layout and in AMD TraceLens's for JAX and rocprof.
 _CATEGORY_TIMES = (
     ("ops_summary_by_category", "op category", _OP_TIME),

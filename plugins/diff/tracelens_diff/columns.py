@@ -1,7 +1,7 @@
 """The declarations of a comparison's own tables."""
 
 from tracelens_core import Column, Table
-from tracelens_core.op_columns import CALL_KEY_COLUMNS
+from tracelens_core.op_columns import CALL_KEY_COLUMNS, PART_COLUMNS
 
 _CANDIDATE = Column("candidate", "", "The name of the run that is compared with the baseline.")
 _ARGUMENTS = tuple(column for column in CALL_KEY_COLUMNS if "Input" in column.name)
@@ -46,10 +46,7 @@ TABLES = (
             Column("steps", "", "Its number of profiler steps; blank if none are known."),
             Column("basis", "", "What the times cover: window, step (a mean one) or GPU span."),
             Column("time_us", "µs", "Its time on that basis."),
-            Column("compute_us", "µs", "The part in which compute kernels ran."),
-            Column("exposed_comm_us", "µs", "The part with communication, and no compute."),
-            Column("exposed_memcpy_us", "µs", "The part with only copies."),
-            Column("idle_us", "µs", "The part in which nothing ran."),
+            *PART_COLUMNS,
             *_DELTAS,
             _NOISE,
             Column("depth", "", "How its ops were paired: tables, call tree or kernel sequence."),

@@ -3,20 +3,19 @@
 import fnmatch
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, Table
-from tracelens_core.arrays import Ints, objects
-from tracelens_diff.sides import Side, lanes
+from tracelens_core.arrays import Ints, group_rows, objects
+from tracelens_core.cells import as_tuples
+from tracelens_diff.sides import LANE_KEYS, Side, lanes
 
 ARGUMENTS = ("Input type", "Input Dims", "Input Strides", "Concrete Inputs")
 # Read from the kernel's name, so it differs between vendors for the same work.
 _NO_KEY = {"param: transpose"}
-_LANES = ("rank", "device", "gpu_pid")
 _PARTS = ("intersect", "only_baseline", "only_variant")
 _SUMMED = re.compile(r"(_sum|_ms|_count|^Count|^calls|^total_\w*us|^self_us|^Total .*|^time ms)$")
 _SHARE = re.compile(r"^[Pp]ercent|_pct$")
@@ -86,10 +85,10 @@ def join(layout: Layout, sides: Sequence[Side], divisors: Sequence[float]) -> Jo
         return None
     keys = _keys(layout, tables)
     stacked = pd.DataFrame(
-        {key: objects(_hashable(v) for table in tables for v in table[key]) for key in keys},
+        {key: objects(as_tuples(v) for table in tables for v in table[key]) for key in keys},
         dtype=object,
     )
-    row = row_numbers(stacked)
+    row, distinct = distinct_rows(stacked)
     cuts = np.cumsum([len(table) for table in tables])[:-1]
     values = []
     for side, table, rows, divisor in zip(
@@ -97,18 +96,15 @@ def join(layout: Layout, sides: Sequence[Side], divisors: Sequence[float]) -> Jo
     ):
         # A timeline is a mean over devices; other tables add a rank's devices up.
         copies = lanes(table).nunique() if layout is _TIMELINE else side.ranks
-        others = table.drop(columns=[*keys, *_LANES], errors="ignore")
+        others = table.drop(columns=[*keys, *LANE_KEYS], errors="ignore")
         values.append(_merged(others, rows, layout.count, copies, divisor))
-    first = np.unique(row, return_index=True)[1]
-    return Joined(stacked.iloc[first].reset_index(drop=True), values)
+    return Joined(distinct, values)
 
 
-def row_numbers(keys: pd.DataFrame) -> Ints:
-    """Numbers the distinct rows in order of appearance. Cells may be blank, or tuples."""
-    number = np.zeros(len(keys), np.int64)
-    for _, column in keys.items():
-        number = pd.factorize(number * (len(keys) + 1) + pd.factorize(column)[0])[0]
-    return number
+def distinct_rows(keys: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
+    """Each row's number among the distinct ones, and those. Cells may be blank, or tuples."""
+    number, first = group_rows(*(column.to_numpy() for _, column in keys.items()))
+    return number, keys.iloc[first].reset_index(drop=True)
 
 
 def _keys(layout: Layout, tables: Sequence[pd.DataFrame]) -> list[str]:
@@ -118,10 +114,6 @@ def _keys(layout: Layout, tables: Sequence[pd.DataFrame]) -> list[str]:
         wanted[-1:] = sorted(set(fnmatch.filter(tables[0].columns, wanted[-1])) - _NO_KEY)
     shared = [key for key in wanted if all(key in table for table in tables)]
     return [key for key in shared if len({table[key].isna().all() for table in tables}) == 1]
-
-
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def _merged(

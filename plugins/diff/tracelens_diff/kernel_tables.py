@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tracelens_core import argument_columns, intervals
 from tracelens_core.arrays import gather, objects
 from tracelens_diff.alignment import Alignment
-from tracelens_diff.joins import row_numbers
+from tracelens_diff.joins import distinct_rows
 from tracelens_diff.sequences import place_in_layer
 
 SOURCES = ("trace1", "trace2")
@@ -80,8 +80,8 @@ def _blocks(alignment: Alignment) -> NDArray[np.object_]:
 
 def unique_args_summary(stats: pd.DataFrame) -> pd.DataFrame:
     keys = ["name", "cpu_op_name", "source", *_ARGUMENTS, "lowest_common_ancestor_name"]
-    groups = stats["kernel_time"].groupby(row := row_numbers(stats[keys]))
-    table = stats[keys].iloc[np.unique(row, return_index=True)[1]].reset_index(drop=True)
+    row, table = distinct_rows(stats[keys])
+    groups = stats["kernel_time"].groupby(row)
     table["operation_count"] = groups.size()
     table["kernel_time_mean"], table["kernel_time_sum"] = groups.mean(), groups.sum()
     return table.sort_values("kernel_time_sum", ascending=False, kind="stable", ignore_index=True)

@@ -31,8 +31,7 @@ def aligned_ops(alignment: Alignment, divisors: Sequence[float]) -> pd.DataFrame
     """Work that the baseline has no counterpart for goes under the candidate's own op."""
     (ops_a, op_a), (ops_b, op_b) = map(_owners, alignment.sides)
     ops = pd.concat([ops_a, ops_b], ignore_index=True)
-    row = joins.row_numbers(ops[_KEYS])
-    table = ops[_KEYS].iloc[np.unique(row, return_index=True)[1]].reset_index(drop=True)
+    row, table = joins.distinct_rows(ops[_KEYS])
     row_a, row_b = row[op_a], row[len(ops_a) + op_b]
     a, b = (
         pd.DataFrame({"row": rows, "group": group, "call": side.events["call"].to_numpy()})

@@ -8,13 +8,15 @@ from tracelens_core.arrays import Floats, Ints, gather, ranges
 from tracelens_core.op_columns import DEVICE
 
 COMMUNICATION, COPIES, IDLE = "exposed communication", "exposed copies", "idle"
+# Those three, by the columns that the core's tables have for them.
+COMPONENTS = {"exposed_comm_us": COMMUNICATION, "exposed_memcpy_us": COPIES, "idle_us": IDLE}
 HOST_ONLY = "host (no GPU events)"
 
 
 def time_by_component(report: Report) -> pd.DataFrame:
     trace = report.trace
     if not trace.on_device.any():
-        return _rows({HOST_ONLY: np.diff(trace.step_edges)}, None)
+        return _rows({HOST_ONLY: np.diff(trace.step_edges) / 1e3}, None)
     tables = []
     for device, timeline in report.work.timelines.items():
         events = report.work.events[report.work.events["device"] == device]
@@ -41,7 +43,7 @@ def _device_edges(report: Report, events: pd.DataFrame) -> Ints:
     return np.maximum.accumulate(done)
 
 
-def _by_category(events: pd.DataFrame, edges: Ints) -> dict[str, Floats | Ints]:
+def _by_category(events: pd.DataFrame, edges: Ints) -> dict[str, Floats]:
     compute = events[events["role"] == Role.COMPUTE]
     start, end = compute["start"].to_numpy(), compute["end"].to_numpy()
     # An event is cut into one piece for each step that it runs in.
@@ -52,25 +54,21 @@ def _by_category(events: pd.DataFrame, edges: Ints) -> dict[str, Floats | Ints]:
     category, names = pd.factorize(compute["category"], sort=True)
     totals = np.zeros((len(names), len(edges) - 1))
     np.add.at(totals, (category[event], step), time)
-    return dict(zip(names, totals, strict=True))
+    return dict(zip(names, totals / 1e3, strict=True))
 
 
-def _rest(timeline: Timeline, edges: Ints) -> dict[str, Floats | Ints]:
-    start, end = edges[:-1], edges[1:]
-    return {
-        COMMUNICATION: intervals.covered(timeline.exposed_comm, start, end),
-        COPIES: intervals.covered(timeline.exposed_copy, start, end),
-        IDLE: end - start - intervals.covered(timeline.busy, start, end),
-    }
+def _rest(timeline: Timeline, edges: Ints) -> dict[str, Floats]:
+    parts = timeline.parts(edges[:-1], edges[1:])
+    return {component: parts[column] for column, component in COMPONENTS.items()}
 
 
-def _rows(times: dict[str, Floats | Ints], device: int | None) -> pd.DataFrame:
+def _rows(times: dict[str, Floats], device: int | None) -> pd.DataFrame:
     by_step = np.array(list(times.values())).T
     return pd.DataFrame(
         {
             "step_index": np.arange(len(by_step)).repeat(len(times)),
             "component": list(times) * len(by_step),
-            "time_us": by_step.ravel() / 1e3,
+            "time_us": by_step.ravel(),
             "device": device,
         }
     )

@@ -16,7 +16,7 @@ from tracelens_diff import budgets, changes, columns, joins, kernel_tables, op_t
 from tracelens_diff.alignment import Alignment, align
 from tracelens_diff.merged_tree import merged_tree
 from tracelens_diff.options import DiffOptions
-from tracelens_diff.partition import COMMUNICATION, COPIES, HOST_ONLY, IDLE
+from tracelens_diff.partition import COMPONENTS, HOST_ONLY
 from tracelens_diff.sides import Input, Side, open_sides
 from tracelens_diff.skeleton import Skeleton
 
@@ -151,11 +151,10 @@ class Diff:
 
     def _run(self, side: Side, components: pd.DataFrame, column: str) -> dict[str, object]:
         time = components.set_index("component")[column]
-        rest = [COMMUNICATION, COPIES, IDLE]
+        rest = list(COMPONENTS.values())
         parts = [time.drop(rest, errors="ignore").sum(), *time.reindex(rest, fill_value=0)]
         if time.get(HOST_ONLY, 0):
             parts = [np.nan] * len(parts)
-        names = ("compute_us", "exposed_comm_us", "exposed_memcpy_us", "idle_us")
         return {
             "name": side.name,
             "input": side.report.name,
@@ -164,7 +163,7 @@ class Diff:
             "steps": side.steps or None,
             "basis": self.basis,
             "time_us": time.sum(),
-            **dict(zip(names, parts, strict=True)),
+            **dict(zip(("compute_us", *COMPONENTS), parts, strict=True)),
         }
 
     def report(self, patterns: Sequence[str] = ()) -> Report:

@@ -14,6 +14,8 @@ from tracelens_core import FixedReport, InputError, Pipeline, Report, progress_b
 
 Input: TypeAlias = str | os.PathLike[str] | Report
 
+# The columns that tell devices apart, in our tables and in AMD TraceLens's.
+LANE_KEYS = ("rank", "device", "gpu_pid")
 # Names become parts of table names, and so of file names.
 _NAME = re.compile(r"[\w.-]{1,64}")
 # Kernels that add up to more than this many times the busy time are in the wrong unit.
@@ -86,7 +88,7 @@ class Side:
 
 def lanes(table: pd.DataFrame) -> "pd.Series[int]":
     """Numbers the devices that a table's rows are about."""
-    keys = [key for key in ("rank", "device", "gpu_pid") if key in table]
+    keys = [key for key in LANE_KEYS if key in table]
     return table.groupby(keys, dropna=False).ngroup() if keys else pd.Series(0, table.index)
 
 

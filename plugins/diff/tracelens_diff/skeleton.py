@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import Calls, Kind, Report, Role, Trace, Tree, arrange, prune
-from tracelens_core.arrays import Ints, Mask, gather, objects
+from tracelens_core.arrays import Ints, Mask, gather, objects, sort_order
 from tracelens_diff.partition import launch_times
 
 # More kernels than this in one place are a sequence to align, and no longer one operation.
@@ -69,7 +69,7 @@ class Skeleton:
         # Ties are settled by what the events are, never by their order in the file.
         first_leaf = np.searchsorted(leaves, row)
         alphabetical = np.argsort(np.argsort(whole.names))[trace.name]
-        order = np.lexsort((trace.stream, alphabetical, whole.start[leaves[first_leaf]]))
+        order = sort_order(whole.start[leaves[first_leaf]], alphabetical, trace.stream)
         start = np.where(trace.on_device, launched[first_leaf], trace.start)
         trace = attrs.evolve(trace, start=start, thread=np.zeros_like(row), labels={"row": row})
         trace, tree = arrange(trace.take(order), gather(np.argsort(order), tree.parent[order]))

@@ -7,7 +7,7 @@ import attrs
 import pandas as pd
 
 from tracelens_core.cells import records
-from tracelens_core.text import format_time
+from tracelens_core.text import format_change, format_time
 from tracelens_diff import joins
 from tracelens_diff.changes import TOTAL, with_deltas
 from tracelens_diff.partition import HOST_ONLY, IDLE
@@ -77,7 +77,7 @@ def _verdict(diff: Diff, change: Change) -> str:
         return f"{'The same time' if moved else 'No difference'}: {format_time(before)} {basis}."
     size = "" if total["delta_pct"] is None else f"{abs(total['delta_pct']):.1f}% "
     text = f"{size}{'slower' if delta > 0 else 'faster'}: {format_time(before)} to "
-    text += f"{format_time(after)} {basis} ({_signed(delta)})."
+    text += f"{format_time(after)} {basis} ({format_change(delta)})."
     if noise := total["noise_us"]:
         within = "within" if abs(delta) <= noise else "beyond"
         text += f" That is {within} the steps' noise, ±{format_time(noise)}."
@@ -130,7 +130,7 @@ def _host_changes(change: Change) -> pd.DataFrame:
 def _figures(table: pd.DataFrame, heading: str) -> pd.DataFrame:
     def line(row: dict[str, Any]) -> tuple[str, ...]:
         times = (format_time(row[column]) for column in _TIMES)
-        return (str(row["name"]), *times, _signed(row["delta_us"]), _share(row))
+        return (str(row["name"]), *times, format_change(row["delta_us"]), _share(row))
 
     headings = [heading, "baseline", "candidate", "change", "%"]
     return pd.DataFrame(map(line, records(table)), columns=headings)
@@ -140,10 +140,6 @@ def _share(row: dict[str, Any]) -> str:
     if row["delta_pct"] is None:
         return _NEW if row["delta_us"] else ""
     return f"{row['delta_pct']:+.1f}%"
-
-
-def _signed(microseconds: float) -> str:
-    return "+" * (microseconds > 0) + format_time(microseconds)
 
 
 def _cut(name: str, length: int) -> str:

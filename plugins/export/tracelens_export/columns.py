@@ -1,12 +1,10 @@
-"""What both forms need to know of a column: its values, and what they mean."""
+"""A column's values, as both forms need them."""
 
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, Table
 from tracelens_core.arrays import Ints
 from tracelens_core.cells import plain
 
@@ -21,10 +19,3 @@ def distinct(column: "pd.Series[Any]") -> tuple[Ints, list[Any]]:
     codes, _ = pd.factorize(np.fromiter(map(id, cells), np.uintp, len(cells)))
     _, first = np.unique(codes, return_index=True)
     return codes, list(map(plain, cells[first]))
-
-
-def declared(table: Table, name: str) -> Column:
-    """The declaration that fits the name most closely; a blank one if none does."""
-    fitting = (c for c in table.columns if c.name == name or fnmatchcase(name, c.name))
-    blank = Column(name, "", "")
-    return max(fitting, key=lambda c: (c.name == name, len(c.name)), default=blank)

@@ -1,20 +1,13 @@
 """Every event with its parent, for queries that no other table answers."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, Kind, Report, Role, Table, argument_columns
-from tracelens_core.arrays import Ints, Mask, gather, objects
+from tracelens_core.arrays import Ints, Mask, categorical
 from tracelens_core.op_columns import CALL_KEY_COLUMNS
-
-
-def _named(names: Iterable[str], ids: Ints) -> "pd.Categorical[Any]":
-    """An id of -1 gives a blank."""
-    codes, categories = pd.factorize(objects(names))
-    return pd.Categorical.from_codes(gather(codes, ids), pd.Index(categories, dtype=object))
 
 
 def _where(known: Mask, values: Ints) -> pd.arrays.IntegerArray:
@@ -33,15 +26,15 @@ def _events(report: Report) -> pd.DataFrame:
         "last_id": tree.stop.astype(np.int64) - 1,
         "owner_id": _where(owner >= 0, owner),
         "uid": trace.uid,
-        "kind": _named((kind.name.lower() for kind in Kind), trace.kind),
-        "name": _named(trace.names, trace.name),
+        "kind": categorical((kind.name.lower() for kind in Kind), trace.kind),
+        "name": categorical(trace.names, trace.name),
         "start_ns": trace.start,
         "duration_ns": trace.duration,
-        "pid": _named((str(thread.pid) for thread in trace.threads), trace.thread),
-        "tid": _named((str(thread.tid) for thread in trace.threads), trace.thread),
+        "pid": categorical((str(thread.pid) for thread in trace.threads), trace.thread),
+        "tid": categorical((str(thread.tid) for thread in trace.threads), trace.thread),
         "device": _where(trace.on_device, trace.device),
         "stream": _where(trace.stream >= 0, trace.stream),
-        "role": _named((one.name.lower() for one in Role), role),
+        "role": categorical((one.name.lower() for one in Role), role),
         **argument_columns(trace, trace.signature),
     }
     labels = {name: label for name, label in trace.labels.items() if name not in columns}

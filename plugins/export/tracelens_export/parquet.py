@@ -1,28 +1,22 @@
-"""A report as a folder of Parquet files, one per table.
-
-pyarrow is imported on first use: every output and saved report passes by this sink.
-"""
-
-from __future__ import annotations
+"""A report as a folder of Parquet files, one per table."""
 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from tracelens_core import InputError, Report, Table
 from tracelens_core.arrays import Ints, objects
 from tracelens_core.cells import LazyTables, as_tuples
-from tracelens_export.columns import declared, distinct
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from tracelens_export.columns import distinct
 
 VERSION = 1
 _KEY = b"tracelens"
@@ -45,8 +39,6 @@ class _About(_Versioned):
 
 
 def write_parquet(report: Report, folder: Path) -> None:
-    import pyarrow.parquet as pq
-
     for position, (name, table) in enumerate(report.items()):
         typed = _typed(table, report.declaration(name), position)
         with (folder / f"{name}.parquet").open("wb") as file:
@@ -54,8 +46,6 @@ def write_parquet(report: Report, folder: Path) -> None:
 
 
 def _typed(table: pd.DataFrame, declaration: Table, position: int) -> pa.Table:
-    import pyarrow as pa
-
     about = _About(VERSION, position, declaration.description)
     fields, arrays = [], []
     for label, column in table.items():
@@ -75,7 +65,7 @@ def _typed(table: pd.DataFrame, declaration: Table, position: int) -> pa.Table:
                 if any(isinstance(value, tuple) for value in values):
                     about.tuple_columns.append(name)
             array = _spread(array, codes, shared=isinstance(column.dtype, pd.CategoricalDtype))
-        meaning = declared(declaration, name)
+        meaning = declaration.column(name)
         metadata = {"unit": meaning.unit, "description": meaning.description}
         fields.append(pa.field(name, array.type, metadata=metadata))
         arrays.append(array)
@@ -84,8 +74,6 @@ def _typed(table: pd.DataFrame, declaration: Table, position: int) -> pa.Table:
 
 def _scalars(values: list[Any]) -> pa.Array | None:
     """None unless the values share one of Parquet's plain types."""
-    import pyarrow as pa
-
     kinds = {type(value) for value in values if value is not None}
     if kinds <= {str}:
         return pa.array(values, pa.string())
@@ -101,8 +89,6 @@ def _json(value: Any) -> str | None:
 
 def _spread(values: pa.Array, codes: Ints, *, shared: bool) -> pa.Array:
     """A value for each code. `shared` text is held once, however often it repeats."""
-    import pyarrow as pa
-
     if not pa.types.is_string(values.type):
         return values.take(codes)
     if not shared:
@@ -111,9 +97,7 @@ def _spread(values: pa.Array, codes: Ints, *, shared: bool) -> pa.Array:
     return pa.DictionaryArray.from_arrays(encoded.indices.take(codes), encoded.dictionary)
 
 
-def read_parquet(folder: Path) -> Mapping[str, pd.DataFrame] | None:
-    if not (folder / "diagnostics.parquet").is_file():  # every report has this table
-        return None
+def read_parquet(folder: Path) -> Mapping[str, pd.DataFrame]:
     # macOS leaves hidden files with the same suffix in a folder that it copies.
     files = {path: _about(path) for path in sorted(folder.glob("[!.]*.parquet"))}
     ordered = sorted(files, key=lambda path: files[path].position)
@@ -122,9 +106,6 @@ def read_parquet(folder: Path) -> Mapping[str, pd.DataFrame] | None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
         with path.open("rb") as file:
             yield pq.ParquetFile(file)
@@ -145,8 +126,6 @@ def _about(path: Path) -> _About:
 
 
 def _read_table(path: Path, about: _About) -> pd.DataFrame:
-    import pyarrow as pa
-
     with _opened(path) as file:
         stored = file.read()
         columns = {}

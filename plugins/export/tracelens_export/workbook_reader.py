@@ -16,7 +16,6 @@ from tracelens_core.cells import LazyTables, is_report, restored
 from tracelens_export import workbook_layout as layout
 from tracelens_export.sheets import MAX_DIGITS, MAX_NAME_LENGTH
 
-_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # Such an integer is written as text, since a spreadsheet would round it.
 _LONG_INTEGER = re.compile(rf"-?[1-9][0-9]{{{MAX_DIGITS},39}}")
 _REMEDY = "Write the report again."
@@ -24,9 +23,7 @@ _REMEDY = "Write the report again."
 Rows = list[list[Any]]
 
 
-def read_workbook(pipeline: Pipeline, path: Path) -> Mapping[str, pd.DataFrame] | None:
-    if path.suffix.lower() not in _SUFFIXES or not path.is_file():
-        return None
+def read_workbook(pipeline: Pipeline, path: Path) -> Mapping[str, pd.DataFrame]:
     book = _Book(path)
     listed = book.contents()
     tables = {name: sheets for name, sheets in listed.items() if set(sheets) & set(book.sheets)}

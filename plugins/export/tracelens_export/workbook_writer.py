@@ -12,7 +12,7 @@ import pandas as pd
 from tracelens_core import Report, Table
 from tracelens_core.arrays import objects
 from tracelens_export import sheets, workbook_layout as layout
-from tracelens_export.columns import declared, distinct
+from tracelens_export.columns import distinct
 from tracelens_export.sheets import Cell, Sheet, Style
 
 _BLOCK_CELLS = 200_000
@@ -140,7 +140,7 @@ class _Writer:
         table = part.rows
         if not len(table.columns):
             return Sheet(part.sheet, [_MAX_WIDTH], 1, [], filtered=False)
-        units = [declared(part.declaration, str(name)).unit for name in table.columns]
+        units = [part.declaration.column(str(name)).unit for name in table.columns]
         sample = table.head(_SAMPLE_ROWS)
         widths = [_width(str(name), column) for name, column in sample.items()]
         lines = {1: 2}
@@ -183,7 +183,7 @@ class _Writer:
         lines = {}
         for table, part in {part.declaration.name: part for part in self._parts}.items():
             for name in map(str, part.rows.columns):
-                column = declared(part.declaration, name)
+                column = part.declaration.column(name)
                 meaning = Cell(column.description, Style.WRAPPED)
                 rows.append([Cell(table), Cell(name), Cell(column.unit), meaning])
                 lines[len(rows)] = _lines(column.description, _DESCRIPTION_WIDTH)

@@ -71,6 +71,7 @@ def test_a_graph_replay_is_divided_among_its_categories(builder, run_pipeline, h
 def test_fixes_fall_back_on_what_if(run_pipeline, html_of):
     questions = ["all GPU work twice as fast", "no copies", "no host overhead", "no allocation"]
     what_if = {"question": questions, "gain_pct": [50, 5, 20, 0], "gain_us": [1000, 100, 400, 0]}
+    what_if["question_code"] = ["faster_gpu", "a", "b", "c"]
     html = html_of(run_pipeline(two_steps(), plugins=[plugin_with(what_if=what_if)]))
     fixes = re.findall(
         r'<strong>(No .*?|All .*?)</strong>.*?"gain">(.*?)<',

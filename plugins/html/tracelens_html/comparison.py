@@ -4,7 +4,7 @@ from typing import Any
 
 from tracelens_core import Report
 from tracelens_core.cells import records
-from tracelens_core.text import format_time
+from tracelens_core.text import format_change, format_time
 from tracelens_html.headline import Figure, Headline
 from tracelens_html.sources import PART_COLUMNS, need, optional
 from tracelens_html.time_charts import stacked
@@ -13,13 +13,9 @@ _COMPONENTS, _OPS = 10, 12
 _BASES = {"step": "per step", "window": "in the window", "GPU span": "in the GPU span"}
 
 
-def _signed(us: float) -> str:
-    return ("+" if us > 0 else "") + format_time(us)
-
-
 def _change(run: dict[str, Any]) -> str:
     if run["delta_pct"] is None:
-        return f"{run['name']} differs by {_signed(run['delta_us'])}"
+        return f"{run['name']} differs by {format_change(run['delta_us'])}"
     if round(run["delta_pct"], 1) == 0:
         return f"{run['name']} takes the same time"
     direction = "slower" if run["delta_pct"] > 0 else "faster"
@@ -35,7 +31,7 @@ def _figure(run: dict[str, Any], note: str) -> Figure:
 def of_diff(report: Report) -> Headline:
     baseline, *candidates = records(report["diff_runs"])
     figures = [_figure(baseline, "baseline")]
-    figures += [_figure(run, _signed(run["delta_us"])) for run in candidates]
+    figures += [_figure(run, format_change(run["delta_us"])) for run in candidates]
     if (gate := optional(report, "diff_gate", "result")) is not None:
         failed = int((gate["result"] == "fail").sum())
         note = f"{failed} of {len(gate)} limits exceeded"
@@ -45,7 +41,7 @@ def of_diff(report: Report) -> Headline:
     most = records(parts.loc[[parts["delta_us"].abs().idxmax()]])[0]
     if most["delta_us"]:
         explanation += (
-            f" The largest change is in {most['component']}: {_signed(most['delta_us'])}."
+            f" The largest change is in {most['component']}: {format_change(most['delta_us'])}."
         )
     return Headline("; ".join(map(_change, candidates)), explanation, [], figures, [], [])
 

@@ -149,11 +149,11 @@ def _fixes(report: Report, *, of_ranks: bool) -> list[Fix]:
     findings = optional(report, "run_findings" if of_ranks else "findings", *columns)
     if findings is not None:
         return [_finding(row) for row in records(findings.head(_FIXES))]
-    what_if = optional(report, "what_if", "question", "gain_pct", "gain_us")
+    what_if = optional(report, "what_if", "question", "question_code", "gain_pct", "gain_us")
     if what_if is None:
         return []
     # A faster GPU is a yardstick, and nothing that the reader can fix.
-    what_if = what_if[~what_if["question"].str.startswith("all GPU work")]
+    what_if = what_if[what_if["question_code"] != "faster_gpu"]
     gains = what_if.groupby("question", as_index=False)[["gain_pct", "gain_us"]].mean()
     return [
         Fix(sentence(row["question"]), row["gain_pct"], f"Saves {format_time(row['gain_us'])}.")

@@ -9,10 +9,9 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from tracelens_core import NotApplicable, Report
-from tracelens_core.cells import plain
+from tracelens_core.cells import merged_notes, plain
 from tracelens_core.text import format_time
 from tracelens_html import comparison, headline, op_charts, time_charts
-from tracelens_html.notes import notes
 from tracelens_html.table_data import packed_tables, script_json
 
 _STYLES = ("theme.css", "layout.css", "overview.css", "trees.css", "tables.css")
@@ -150,7 +149,7 @@ _DIFF_VIEWS = (
 
 def render(report: Report) -> str:
     # First, so that the page has the same diagnostics as the other outputs.
-    tables, diagnostics = packed_tables(report), notes(report)
+    tables, diagnostics = packed_tables(report), _notes(report)
     is_diff = "diff_runs" in report
     sections, missing = _sections(report, _DIFF_VIEWS if is_diff else _RUN_VIEWS)
     environment = jinja2.Environment(
@@ -173,6 +172,14 @@ def render(report: Report) -> str:
         scripts=_joined(_SCRIPTS),
         plotly=get_plotlyjs(),
     )
+
+
+def _notes(report: Report) -> dict[str, list[dict[str, Any]]]:
+    """The diagnostics, by the place that they have on the page."""
+    places: dict[str, list[dict[str, Any]]] = {"warning": [], "info": [], "tables_left_out": []}
+    for note in merged_notes(report["diagnostics"]):
+        places[note["code"] if note["code"] == "tables_left_out" else note["severity"]].append(note)
+    return places
 
 
 def _sections(

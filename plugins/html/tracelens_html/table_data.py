@@ -1,10 +1,9 @@
 """Every table of a report, packed for the page within a budget of bytes."""
 
-import fnmatch
 import json
 from typing import Any
 
-from tracelens_core import Column, Report
+from tracelens_core import Report, Table
 from tracelens_core.arrays import Interner
 from tracelens_core.cells import plain
 
@@ -29,7 +28,7 @@ def packed_tables(report: Report) -> list[dict[str, Any]]:
     for name, table in tables.items():
         declared = report.declaration(name)
         columns = [
-            _described(str(column), declared.columns) | _packed(values)
+            _described(str(column), declared) | _packed(values)
             for column, values in zip(table.columns, cells[name], strict=True)
         ]
         about = {"name": name, "description": declared.description, "rows": len(table)}
@@ -65,8 +64,6 @@ def _size(columns: list[list[Any]]) -> int:
     return sum(len(script_json(_packed(values))) for values in columns if values)
 
 
-def _described(name: str, declared: tuple[Column, ...]) -> dict[str, str]:
-    exact = (column for column in declared if column.name == name)
-    like = (c for c in declared if fnmatch.fnmatchcase(name, c.name.replace("[", "[[]")))
-    column = next(exact, None) or next(like, Column(name, "", ""))
+def _described(name: str, table: Table) -> dict[str, str]:
+    column = table.column(name)
     return {"name": name, "unit": column.unit, "description": column.description}

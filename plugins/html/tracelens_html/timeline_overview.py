@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, NotApplicable, Report, Table, intervals
+from tracelens_core import Column, NotApplicable, Report, Table
 from tracelens_core.arrays import Ints, gather, ranges
-from tracelens_core.op_columns import DEVICE
+from tracelens_core.op_columns import DEVICE, PART_COLUMNS
 
 _SLICES, _FEWEST_SLICES = 2000, 250
 
@@ -23,10 +23,7 @@ def timeline_overview(report: Report) -> pd.DataFrame:
             "device": device,
             "start_us": (start - first) / 1e3,
             "duration_us": (end - start) / 1e3,
-            "compute_us": intervals.covered(timeline.compute, start, end) / 1e3,
-            "exposed_comm_us": intervals.covered(timeline.exposed_comm, start, end) / 1e3,
-            "exposed_memcpy_us": intervals.covered(timeline.exposed_copy, start, end) / 1e3,
-            "idle_us": (end - start - intervals.covered(timeline.busy, start, end)) / 1e3,
+            **timeline.parts(start, end),
             "top_op": gather(report.trace.names, _top_names(report, device, edges), None),
         }
         tables.append(pd.DataFrame(columns))
@@ -57,10 +54,7 @@ TABLE = Table(
         DEVICE,
         Column("start_us", "µs", "The slice's start, from that of the window."),
         Column("duration_us", "µs", "Its length."),
-        Column("compute_us", "µs", "The part in which a compute kernel or memset ran."),
-        Column("exposed_comm_us", "µs", "The part with communication, and no compute."),
-        Column("exposed_memcpy_us", "µs", "The part with only copies."),
-        Column("idle_us", "µs", "The part in which nothing ran."),
+        *PART_COLUMNS,
         Column("top_op", "", "The op with the most GPU time in it; the kernel, if it has no op."),
     ),
     timeline_overview,
