@@ -53,6 +53,7 @@ def test_command(run_cli):
         ("gemm 1 1 1 --arch nothing", "arch"),
         ("attention 1 4 8 8 --kv-heads 3", "cannot share"),
         ("conv 1,3,8,8 4,2,3,3", "channels"),
+        ("conv 1,4,8,8 5,2,3,3 --groups 2", "do not divide"),
         ("conv 1,3,2,2 4,3,3,3", "larger"),
         ("conv 1,3 4,3", "rank"),
         ("conv 1,3,8,8 4,3,3,3 --stride 1,1,1", "stride needs"),

@@ -194,13 +194,15 @@ def test_arguments_that_make_no_sense_give_a_blank_and_a_reason(call):
     assert found.params["unreadable"]
 
 
-NAMES = [name for table in ops.TABLES for rows in table.values() for r in rows for name in r.names]
-ROWS = [r.names[0] for table in ops.TABLES for rows in table.values() for r in rows if r.formula]
+TABLES = [*ops.tables(aten=True), *ops.tables(aten=False)]
+NAMES = [name for table in TABLES for rows in table.values() for r in rows for name in r.names]
+ROWS = [r.names[0] for table in TABLES for rows in table.values() for r in rows if r.formula]
 
 
 def test_each_op_has_one_row_and_each_family_a_table():
     assert len(NAMES) == len(set(NAMES))
-    assert {family.table for table in ops.TABLES for family in table} <= set(families.TABLES)
+    assert all(map(tracelens_classify_op, NAMES))  # so each is in the right one of the two sets
+    assert {family.table for table in TABLES for family in table} <= set(families.TABLES)
 
 
 def test_categories():

@@ -52,7 +52,7 @@ SPECIAL = {
 }
 MODELLED = [
     (name, row.positions)
-    for table in ops.TABLES
+    for table in ops.tables(aten=True)
     for rows in table.values()
     for row in rows
     for name in row.names

@@ -77,6 +77,13 @@ def test_mfu_is_per_device(builder, analyse):
     assert (told["mfu_pct"], told["mfu_is_lower_bound"]) == (10, False)
 
 
+def test_flops_beyond_64_bits_still_give_an_mfu(builder, analyse):
+    side = 10**7  # 2e21 FLOPs, which take 1e15 µs at the datasheet's peak
+    builder.step(1, 0, 10_000)
+    builder.call("aten::mm", 0, "gemm", 4000, **recorded(bf(side, side), bf(side, side)))
+    assert summary(analyse(builder))["mfu_pct"] == pytest.approx(1e13)
+
+
 def test_op_costs(mixed, analyse):
     report = analyse(mixed)
     assert "op_costs" not in list(report)
@@ -256,3 +263,4 @@ def test_host_trace_is_timed_on_the_host(builder, analyse):
     builder.op("aten::neg", 1, 5, **NEG)
     (row,) = analyse(builder)["host_op_costs"].to_dict("records")
     assert (row["name"], row["tflops"], row["bandwidth_gbps"]) == ("aten::mm", 0.5, 1.5)
+    assert (row["host_time_us"], row["host_time_pct"]) == (4000, 100)

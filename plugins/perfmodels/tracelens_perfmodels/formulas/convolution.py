@@ -29,6 +29,7 @@ class Convolution:
         require(len(x) == len(w) > 2, "its input and filter differ in rank")
         channels = w[0] if self.transposed else w[1] * self.groups
         require(x[1] == channels, "its input and filter differ in channels")
+        require(w[0] % self.groups == 0, "its filters do not divide into its groups")
         extents = []
         for axis, (size, kernel) in enumerate(zip(x[2:], w[2:], strict=True)):
             reach = self.dilation[axis] * (kernel - 1) + 1 - 2 * self.padding[axis]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 
 import attrs
 
@@ -11,27 +12,41 @@ from tracelens_perfmodels.arguments import Arguments, Unreadable, require
 from tracelens_perfmodels.families import Family
 from tracelens_perfmodels.formulas import inductor, neutral
 from tracelens_perfmodels.formulas.common import UNREADABLE, Formula
-from tracelens_perfmodels.ops import aten_matrix, aten_vector, vendor_matrix, vendor_vector
-from tracelens_perfmodels.ops.row import Row, op
+from tracelens_perfmodels.ops import aten_matrix, aten_vector
+from tracelens_perfmodels.ops.row import OpTable, Row, op
 
-TABLES = (aten_matrix.OPS, aten_vector.OPS, vendor_matrix.OPS, vendor_vector.OPS)
-_BY_NAME = {
-    name: (family, row)
-    for table in TABLES
-    for family, rows in table.items()
-    for row in rows
-    for name in row.names
-}
 _INDUCTOR = families.TRITON, op("", inductor.kernel)
 # These launchers number each registration of one function.
 _NUMBERED = re.compile(r"(sglang_profiler::.*|sage_.*)_\d+")
 _TF32_KERNEL = re.compile(r"[tx]f32|s1688")
 
 
+def tables(*, aten: bool) -> tuple[OpTable, ...]:
+    """Those of ATen's ops, or those of all others, which many traces never need."""
+    if aten:
+        return aten_matrix.OPS, aten_vector.OPS
+    from tracelens_perfmodels.ops import vendor_matrix, vendor_vector
+
+    return vendor_matrix.OPS, vendor_vector.OPS
+
+
+@cache
+def _by_name(aten: bool) -> dict[str, tuple[Family, Row]]:
+    return {
+        name: (family, row)
+        for table in tables(aten=aten)
+        for family, rows in table.items()
+        for row in rows
+        for name in row.names
+    }
+
+
 def _find(name: str) -> tuple[Family, Row] | None:
+    if name.startswith("aten::"):
+        return _by_name(True).get(name)
     if numbered := _NUMBERED.fullmatch(name):
         name = numbered[1]
-    return _INDUCTOR if inductor.NAME.fullmatch(name) else _BY_NAME.get(name)
+    return _INDUCTOR if inductor.NAME.fullmatch(name) else _by_name(False).get(name)
 
 
 def category_of(name: str) -> str | None:

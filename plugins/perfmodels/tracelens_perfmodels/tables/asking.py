@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Cost, Kind, OpCall, Report, Signature, Trace
-from tracelens_core.arrays import Interner, Ints, gather
+from tracelens_core.arrays import Interner, Ints, gather, group_rows
 from tracelens_core.cells import plain
 
 # Labels that say where or when a call was made, and nothing of what it did.
@@ -40,7 +40,7 @@ class Answers:
         return self._rows([is_modelled(cost) for cost in self.costs])
 
     def _rows(self, chosen: list[bool]) -> Ints:
-        return self.rows[np.array(chosen, bool)[self.numbers]]
+        return self.rows.compress(np.array(chosen, bool)[self.numbers])
 
 
 def is_modelled(cost: Cost | None) -> bool:
@@ -63,11 +63,8 @@ def ask(report: Report, holding: Ints | None = None) -> Answers:
     digest = np.append(np.uint64(0), np.cumsum(pd.util.hash_array(kernels.astype(np.int64) + 1)))
     labels = {name: label[rows] for name, label in trace.labels.items() if name not in _LOCATING}
     keys = [trace.name[rows], trace.signature[rows], _forward_signatures(trace, rows)]
-    group = np.zeros(len(rows), np.int64)
-    for column in (*keys, digest[stop] - digest[first], *labels.values()):
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        group = pd.factorize(group * len(values) + codes)[0]
-    examples = np.unique(group, return_index=True)[1]
+    told_apart = (np.asarray(getattr(label, "codes", label)) for label in labels.values())
+    group, examples = group_rows(*keys, digest[stop] - digest[first], *told_apart)
 
     # Ops that ran the same kernels, but not equally often, are one call.
     distinct: Interner[tuple[Any, ...]] = Interner()

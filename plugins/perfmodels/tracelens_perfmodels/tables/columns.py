@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import CallGroups, Column
+from tracelens_core.arrays import gather
 from tracelens_core.op_columns import STATS, stat_columns
 from tracelens_perfmodels.roofline import SUSPECT_PCT
 from tracelens_perfmodels.tables.costing import Costing, field
@@ -63,7 +64,7 @@ def first_known(groups: CallGroups, by_answer: NDArray[np.object_]) -> NDArray[n
     known = np.flatnonzero(pd.notna(by_answer)[answer])
     first = np.full(len(groups.first), len(answer))
     np.minimum.at(first, groups.group[known], known)
-    return by_answer[np.append(answer, -1)[first]]
+    return gather(by_answer, np.append(answer, -1)[first], None)
 
 
 def limits(groups: CallGroups, costed: Costing) -> dict[str, Any]:

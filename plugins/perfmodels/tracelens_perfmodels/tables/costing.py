@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import Arch, Calls, Cost, NotApplicable, OpCall, Report, Role
-from tracelens_core.arrays import Ints, gather, objects
+from tracelens_core.arrays import Ints, categorical, gather, objects
 from tracelens_perfmodels.roofline import SUSPECT_PCT, Roofline, roofline
 from tracelens_perfmodels.tables import doubts
 from tracelens_perfmodels.tables.asking import Answers, ask, is_modelled, outermost
@@ -64,7 +64,7 @@ def costing(report: Report) -> Costing:
     answer = answers.of(calls.frame["row"].to_numpy())
     columns = _names(report, calls, answers, answer) | _figures(calls, answer, costs, rooflines)
     calls = calls.assign(columns)
-    doubts.count(report.diagnostics, calls.frame, answers, arch)
+    doubts.count(report.diagnostics, calls.frame, costs, arch)
     return Costing(calls, costs, rooflines, tilings, arch)
 
 
@@ -110,13 +110,11 @@ def _names(report: Report, calls: Calls, answers: Answers, answer: Ints) -> dict
     return columns
 
 
-def _replaced(column: "pd.Series[Any]", at: Ints, texts: Iterable[object], ids: Ints) -> Any:
+def _replaced(column: "pd.Series[Any]", at: Ints, texts: Iterable[str | None], ids: Ints) -> Any:
     """The column with `texts[ids]` at some places. It is categorical, which is quick to group."""
     codes, own = pd.factorize(column)
-    renumbered, distinct = pd.factorize(objects([*own, *texts]))
     codes[at] = np.where(ids >= 0, len(own) + ids.astype(np.int64), -1)
-    categories = pd.Index(distinct, dtype=object)
-    return pd.Categorical.from_codes(gather(renumbered, codes), categories, validate=False)
+    return categorical([*own, *texts], codes)
 
 
 def _roofline(call: OpCall, cost: Cost | None, arch: Arch | None) -> Roofline | None:

@@ -1,6 +1,5 @@
 """Counts what the models could not read, what they assumed, and results too good to be true."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 import attrs
@@ -8,32 +7,27 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Arch, Cost, Diagnostics
-from tracelens_core.arrays import Floats, Mask
+from tracelens_core.arrays import Floats, Mask, totals_by
 from tracelens_core.text import listing
 from tracelens_perfmodels.formulas.common import ASSUMED, UNREADABLE
 from tracelens_perfmodels.roofline import MEMORY_BOUND, SUSPECT_PCT, is_matrix, roofline
-from tracelens_perfmodels.tables.asking import Answers
 
 # A doubt about less of the GPU's time than this is noted, but is no warning.
 _WARN_PCT = 5
 
 
 def count(
-    diagnostics: Diagnostics, calls: pd.DataFrame, answers: Answers, arch: Arch | None
+    diagnostics: Diagnostics, calls: pd.DataFrame, costs: list[Cost | None], arch: Arch | None
 ) -> None:
-    """`calls` is the frame of `Costing.calls`."""
+    """`calls` and `costs` are those of a `Costing`."""
     answer, time = calls["answer"].to_numpy(), calls["time_us"].to_numpy()
-    costs = [*answers.costs, None]
 
     def note(code: str, some: Mask, what: str, *, remedy: str = "") -> None:
         """With a remedy, a doubt about much of the time is a warning."""
         if not (number := int(some.sum())):
             return
         share = float(100 * time[some].sum() / (time.sum() or 1))
-        by_answer, by_name = np.bincount(answer[some], time[some]), Counter[str]()
-        for one in np.unique(answer[some]):
-            by_name[answers.calls[one].name] += by_answer[one]
-        names = listing([name for name, _ in by_name.most_common()])
+        names = listing(list(totals_by(np.asarray(calls["name"].array[some]), time[some])))
         message = f"{what}, in {share:.1f}% of the ops' GPU time: {names}."
         if remedy and share >= _WARN_PCT:
             diagnostics.warn(code, message, number, time_pct=share, remedy=remedy)

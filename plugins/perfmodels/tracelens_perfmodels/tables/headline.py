@@ -19,8 +19,9 @@ def _mfu(report: Report, costed: Costing) -> tuple[float | None, bool]:
         return None, False
     peaks, answers = costed.arch.datasheet_tflops, costed.answers
     ideal_us, whole = 0.0, True
-    for answer, count in zip(*np.unique(answers[answers >= 0], return_counts=True), strict=True):
-        if (cost := costed.costs[answer]) and cost.flops and is_matrix(cost):
+    counts = np.bincount(answers[answers >= 0]).tolist()  # as Python's, which cannot overflow
+    for cost, count in zip(costed.costs, counts, strict=False):
+        if count and cost and cost.flops and is_matrix(cost):
             if peak := peaks.get(peak_name(cost, peaks)):
                 ideal_us += count * cost.flops / peak / 1e6
             else:

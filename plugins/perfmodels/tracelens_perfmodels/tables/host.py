@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, NotApplicable, Report, Table, argument_columns
-from tracelens_core.op_columns import CALL_KEY_COLUMNS, PERCENT_COLUMNS, ranked
+from tracelens_core.op_columns import CALL_KEY_COLUMNS
 from tracelens_perfmodels.tables.asking import ask, outermost
 
 
@@ -35,7 +35,9 @@ def host_op_costs(report: Report) -> pd.DataFrame:
     mean = table["host_time_us"].where(time > 0) / table["calls"]
     table["tflops"] = table["flops"] / mean / 1e6
     table["bandwidth_gbps"] = table["bytes"] / mean / 1e3
-    return ranked(table, "host_time_us", "name")
+    table = table.sort_values(["host_time_us", "name"], ascending=[False, True], ignore_index=True)
+    share = 100 * table["host_time_us"] / (time.sum() or np.nan)
+    return table.assign(host_time_pct=share, cumulative_pct=share.cumsum())
 
 
 TABLES = (
@@ -51,7 +53,8 @@ TABLES = (
             Column("bytes", "", "The least that it reads and writes."),
             Column("tflops", "TFLOPS/s", "FLOPs over the mean time."),
             Column("bandwidth_gbps", "GB/s", "Bytes over the mean time."),
-            *PERCENT_COLUMNS,
+            Column("host_time_pct", "%", "The row's share of the table's time."),
+            Column("cumulative_pct", "%", "The share of this row and those above it."),
         ),
         host_op_costs,
     ),

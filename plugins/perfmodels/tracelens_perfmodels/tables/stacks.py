@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tracelens_core import CallGroups, Column, Kind, Report
-from tracelens_core.arrays import objects
+from tracelens_core.arrays import group_rows, objects
 
 COLUMNS = (
     Column("entry_point", "", "The nearest frame outside the framework; else the nearest at all."),
@@ -48,8 +48,7 @@ def _leaves(groups: CallGroups) -> list[list[int]]:
     call, name, duration = (events[key].to_numpy() for key in ("call", "name", "duration"))
     own = np.flatnonzero(np.isin(call, np.unique(groups.group, return_index=True)[1]))
     own = own[np.argsort(duration[own], kind="stable")]
-    pairs = call[own].astype(np.int64) * (int(name.max()) + 1) + name[own]
-    own = own[np.sort(np.unique(pairs, return_index=True)[1])]
+    own = own[group_rows(call[own], name[own])[1]]
     leaves: list[list[int]] = [[] for _ in range(len(groups.first))]
     for group, row in zip(groups.group[call[own]], events.index.to_numpy()[own], strict=True):
         leaves[group].append(row)
