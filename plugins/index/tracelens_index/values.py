@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
+from tracelens_core.text import encodable
+
 Row: TypeAlias = dict[str, Any]
 
 
 def text(value: object) -> str | None:
     """Lone surrogates, from file names and broken JSON, are spelt out."""
-    return None if value is None else str(value).encode(errors="backslashreplace").decode()
+    return None if value is None else encodable(str(value))
 
 
 def as_json(value: object) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-import lazy_loader
+import lazy_loader  # type: ignore[import-untyped,unused-ignore]
 
 from tracelens_core import Refiner, RunOptions, hookimpl
 from tracelens_inference.options import InferenceOptions

@@ -35,9 +35,7 @@ class Capture:
 
         def calls(pattern: re.Pattern[str] | str) -> Mask:
             """Without the driver calls that they make."""
-            found = is_call & trace.named(re.compile(pattern).search)
-            outermost: Mask = found & (gather(tree.nearest(found), tree.parent) < 0)
-            return outermost
+            return tree.outermost(is_call & trace.named(re.compile(pattern).search))
 
         begins = calls("StreamBeginCapture")
         opened = np.sort(trace.start[begins])

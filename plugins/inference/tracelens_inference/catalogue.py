@@ -57,7 +57,7 @@ class Catalogue:
             for path in sorted(self.folder.glob("*.json*"))
             if path.name != _INDEX
             and not path.name.startswith(".")
-            and not grammar.RECORDED_FILE.fullmatch(path.name)
+            and not grammar.is_recorded_file(path.name)
         }
         rank = self.trace.rank
         if rank is None and self.trace.path:

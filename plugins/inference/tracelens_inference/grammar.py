@@ -18,7 +18,7 @@ _MOMENTS = ("sq", "sk", "sqsq", "sqsk")
 SUMS = tuple(f"{side}_{moment}" for side in "cg" for moment in _MOMENTS)
 
 _N = r"\d{1,18}(?!\d)"
-_FIELD = re.compile(rf"\b([a-z_]+)=({_N})")
+_FIELD = rf"\b([a-z_]+)=({_N})"
 _LOOKS_LIKE_A_STEP = re.compile(r"execute_(\d+_)?(context|diffusion)_|(step|prefill|decode)\[")
 
 
@@ -52,7 +52,7 @@ def _batch(prefills: int, decodes: int, sums: Mapping[str, int], size: int | Non
 
 
 def _fields(text: str) -> dict[str, int]:
-    return {name: int(value) for name, value in _FIELD.findall(text)}
+    return {name: int(value) for name, value in re.findall(_FIELD, text)}
 
 
 def _vllm(match: re.Match[str]) -> Batch:
@@ -124,13 +124,13 @@ class CaptureKey(NamedTuple):
     tokens_per_request: int | None = None
 
 
-_CAPTURE_ANNOTATION = re.compile(rb'"capture_(\d{1,18})_([A-Z_]{1,40})"')
-_CAPTURE_FILE = re.compile(rf"(?:^|_)bs_({_N})(?:_q_({_N}))?")
-_RANK = re.compile(rf"(?:rank|TP)[-_]?({_N})")
+_CAPTURE_ANNOTATION = rb'"capture_(\d{1,18})_([A-Z_]{1,40})"'
+_CAPTURE_FILE = rf"(?:^|_)bs_({_N})(?:_q_({_N}))?"
+_RANK = rf"(?:rank|TP)[-_]?({_N})"
 
 
 def capture_in_text(text: bytes) -> CaptureKey | None:
-    match = _CAPTURE_ANNOTATION.search(text)
+    match = re.search(_CAPTURE_ANNOTATION, text)
     return CaptureKey(int(match[1]), capture_mode(match[2].decode())) if match else None
 
 
@@ -139,17 +139,16 @@ def capture_mode(word: str) -> str:
 
 
 def capture_in_file_name(name: str) -> CaptureKey | None:
-    match = _CAPTURE_FILE.search(name)
+    match = re.search(_CAPTURE_FILE, name)
     return CaptureKey(int(match[1]), FULL, int(match[2]) if match[2] else None) if match else None
 
 
 def rank_in_file_name(name: str) -> int | None:
-    return int(match[1]) if (match := _RANK.search(name)) else None
+    return int(match[1]) if (match := re.search(_RANK, name)) else None
 
 
 # The recorder's names. A graph's id is safe in a file name, and unique across processes.
-_REPLAY_ANNOTATION = re.compile(r"graph_replay\[([0-9a-f-]{1,64})\]")
-RECORDED_FILE = re.compile(r"graph_[0-9a-f-]{1,64}\.json\.gz")
+_REPLAY_ANNOTATION = r"graph_replay\[([0-9a-f-]{1,64})\]"
 
 
 def capture_annotation(graph: str) -> str:
@@ -164,5 +163,9 @@ def recorded_file(graph: str) -> str:
     return f"graph_{graph}.json.gz"
 
 
+def is_recorded_file(name: str) -> bool:
+    return bool(re.fullmatch(r"graph_[0-9a-f-]{1,64}\.json\.gz", name))
+
+
 def replayed_graph(annotation: str) -> str | None:
-    return match[1] if (match := _REPLAY_ANNOTATION.fullmatch(annotation)) else None
+    return match[1] if (match := re.fullmatch(_REPLAY_ANNOTATION, annotation)) else None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Kind, Trace, Tree
-from tracelens_core.arrays import Interner, gather
+from tracelens_core.arrays import categorical, gather
 from tracelens_inference import grammar
 from tracelens_inference.steps import annotated_steps, device_events
 
@@ -27,23 +27,19 @@ def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
         )
     events, launch = device_events(trace, tree)
     step = steps.of_events(trace, events, launch)
-    # Each list of the steps' values ends in one for the step -1.
-    phase = np.array([*(grammar.PHASES.index(batch.phase) for batch in steps.batches), -1], np.int8)
-    phases = pd.Index(grammar.PHASES, dtype=object)
-    labels: dict[str, Any] = {
-        "phase": pd.Categorical.from_codes(phase[step], phases, validate=False)
-    }
+    phase = np.array([grammar.PHASES.index(batch.phase) for batch in steps.batches], np.int8)
+    labels: dict[str, Any] = {"phase": categorical(grammar.PHASES, gather(phase, step))}
     if any(batch.sums for batch in steps.batches):
         # What follows the annotation, such as a draft model, has other lengths.
-        step[trace.start >= np.append(steps.end, 0)[step]] = -1
+        step[trace.start >= gather(steps.end, step)] = -1
         step[events] = gather(step, launch)
         # Rows come in long runs of one step, and repeating is quicker than looking each up.
         opens = np.flatnonzero(np.append(True, step[1:] != step[:-1]))
         lengths = np.diff(opens, append=len(step))
         for name in grammar.SUMS:
-            values = np.array([*(batch.sums.get(name, -1) for batch in steps.batches), -1])
+            values = np.array([batch.sums.get(name, -1) for batch in steps.batches])
             narrowest = np.min_scalar_type(-max(int(values.max()), 0) - 1)
-            labels[name] = np.repeat(values.astype(narrowest)[step[opens]], lengths)
+            labels[name] = np.repeat(gather(values.astype(narrowest), step[opens]), lengths)
     return trace.labelled(**labels), tree
 
 
@@ -51,10 +47,9 @@ def add_grouping_labels(wanted: Sequence[str], trace: Trace, tree: Tree) -> tupl
     labels: dict[str, Any] = {}
     if "parent_module" in wanted and "module" in trace.labels:
         module = pd.Categorical(trace.labels["module"])
-        classes: Interner[str] = Interner()
-        codes = gather(classes.ids(map(_innermost_class, module.categories)), module.codes)
-        names = pd.Index(list(classes), dtype=object)
-        labels["parent_module"] = pd.Categorical.from_codes(codes, names)
+        labels["parent_module"] = categorical(
+            map(_innermost_class, module.categories), module.codes
+        )
     if "num_kernels" in wanted:
         events, launch = device_events(trace, tree)
         op = tree.nearest(trace.kind == Kind.OP)[events]

@@ -29,8 +29,8 @@ class KernelRule:
 
     def find(self, trace: Trace, tree: Tree, is_op: Mask) -> tuple[Ints, Ints]:
         """The rows to cover, and the ops whose arguments they borrow."""
-        matches = trace.named(re.compile(self.kernel).search)
-        rows = np.flatnonzero((trace.kind == Kind.KERNEL) & matches)
+        rows = np.flatnonzero(trace.kind == Kind.KERNEL)
+        rows = rows[trace.named(re.compile(self.kernel).search, rows)]
         rows = rows[np.argsort(trace.start[rows], kind="stable")]
         op = tree.nearest(trace.kind == Kind.OP)[rows]
         keep = gather(is_op, op, False)
@@ -59,7 +59,7 @@ class FrameRule:
             op = np.flatnonzero(is_op)
             rows = tree.nearest(is_frame)[op]
         else:
-            rows = np.flatnonzero(is_frame & (gather(tree.nearest(is_frame), tree.parent) < 0))
+            rows = np.flatnonzero(tree.outermost(is_frame))
             op = tree.nearest(is_op)[rows]
         found = (rows >= 0) & (op >= 0)
         return rows[found], op[found]
@@ -152,10 +152,9 @@ def _topk(trace: Trace, tree: Tree, is_op: Mask) -> Ints:
     rows = np.flatnonzero(_ops_named(trace, "TopK") & (trace.signature >= 0))
     op = tree.nearest(is_op)[rows]
     which, distinct = pd.factorize(trace.signature[rows[op >= 0]])
+    picks = np.array([read(trace.signatures[int(number)]) for number in distinct], np.int32)
     topk = np.zeros(len(trace), np.int32)
-    topk[op[op >= 0]] = np.array([read(trace.signatures[int(s)]) for s in distinct], np.int32)[
-        which
-    ]
+    topk[op[op >= 0]] = picks[which]
     return topk
 
 

@@ -56,9 +56,8 @@ class Replays:
     def recorded_graphs(self) -> list[str | None]:
         """The id that the recorder gave to each replay's graph."""
         trace = self.trace
-        spans = np.flatnonzero(
-            (trace.kind == Kind.ANNOTATION) & trace.named(grammar.replayed_graph)
-        )
+        spans = np.flatnonzero(trace.kind == Kind.ANNOTATION)
+        spans = spans[trace.named(grammar.replayed_graph, spans)]
         found = np.full(len(self), -1)
         for thread in np.unique(trace.thread[spans]):
             own = spans[trace.thread[spans] == thread]

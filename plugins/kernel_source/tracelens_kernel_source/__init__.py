@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import lazy_loader
+import lazy_loader  # type: ignore[import-untyped,unused-ignore]
 
 from tracelens_core import Section, Table, hookimpl
 from tracelens_kernel_source.command import kernel_source

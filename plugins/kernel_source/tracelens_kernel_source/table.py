@@ -69,5 +69,9 @@ def _is_rocm(report: Report) -> bool | None:
 
 
 def _stack(report: Report, row: int) -> list[str]:
-    trace, rows = report.trace, report.tree.ancestors(row)
-    return [trace.names[trace.name[above]] for above in rows if trace.kind[above] == Kind.FRAME]
+    """The frames above a row, outermost first."""
+    trace, frames = report.trace, []
+    while (row := int(report.tree.parent[row])) >= 0:
+        if trace.kind[row] == Kind.FRAME:
+            frames.append(trace.names[trace.name[row]])
+    return frames[::-1]

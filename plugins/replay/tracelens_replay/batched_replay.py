@@ -248,6 +248,7 @@ def measure(call: Callable[[], Any], device: Any, options: argparse.Namespace) -
 def replay(entry: Spec, device: Any, options: argparse.Namespace) -> Spec:
     result = {key: entry.get(key) for key in ("op_name", "trace_time_us", "trace_clock")}
     result |= {"count": entry.get("count", 1), "status": "ok", "mean_us": None, "message": ""}
+    result |= {"shapes": "", "schema": ""}
     try:
         binding = bind(entry)
         flat = [x for v in binding.values.values() for x in (v if isinstance(v, list) else [v])]
@@ -278,8 +279,8 @@ def show(result: Spec, verbose: bool) -> None:
     cells = "".join(
         f" {figure:>11,.{2 * (figure < 1e4)}f}" if figure else f"{'-':>12}" for figure in figures
     )
-    say(f"{cells}{count:>7}  {result['op_name']} {result.get('shapes', '')}")
-    for note in (result["message"], verbose and result.get("schema")):
+    say(f"{cells}{count:>7}  {result['op_name']} {result['shapes']}")
+    for note in (result["message"], verbose and result["schema"]):
         if note:
             say(f"{'':57}{note}")
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import InputError, Kind, NotApplicable, Report, Trace, dtype_of, suggestion
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.arrays import Ints, Mask
 from tracelens_core.cells import records
 from tracelens_core.text import listing
 from tracelens_replay.arguments import arguments
@@ -60,7 +60,7 @@ def _named(report: Report, operator: Mask, names: Sequence[str]) -> tuple[Ints, 
     trace = report.trace
     known = set(trace.names[np.unique(trace.name[operator])])
     wanted = {name if "::" in name else f"aten::{name}" for name in names}
-    for name in sorted(wanted - known):
+    if name := min(wanted - known, default=None):
         raise InputError(f"{report.name}: no operator is named {name!r}. {suggestion(name, known)}")
     rows = np.flatnonzero(operator & trace.named(wanted.__contains__))
     return rows, _time(report, rows)
@@ -72,7 +72,7 @@ def _costliest(report: Report, operator: Mask) -> tuple[Ints, Ints]:
     if trace.on_device.any():
         owners = report.work.owners.frame
         return owners["row"].to_numpy(), owners["time_us"].to_numpy()
-    rows = np.flatnonzero(operator & (gather(tree.nearest(operator), tree.parent) < 0))
+    rows = np.flatnonzero(tree.outermost(operator))
     return rows, trace.duration[rows]
 
 
