@@ -1,24 +1,15 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+import tracelens_archspecs
 from tracelens_core import Arch, Device, InputError, Pipeline, hookimpl
 
-OWN = {
-    "schema_version": 1,
-    "name": "Mine",
-    "aliases": ["M1"],
-    "match": {"name": "Mine", "capability": [9, 0], "unnamed": True},
-    "source": "The box.",
-    "memory_gb": 16,
-    "cache_mb": 4,
-    "compute_units": 10,
-    "peaks": [
-        {"basis": "datasheet", "source": "Vendor", "bw_gbps": 500, "tflops": {"matrix_fp16": 90}},
-        {"basis": "achievable", "source": "Zoë", "tflops": {"matrix_fp16": 60}},
-    ],
-}
+# Never remake this file: it stands for those that users have, and holds every key of version 1.
+STORED = Path(__file__).with_name("version_1.json")
+OWN = json.loads(STORED.read_bytes())
 AMD = {
     "name": "MI300X",
     "mem_bw_gbps": 4000,
@@ -43,9 +34,10 @@ def load(name):
     return Pipeline(["archspecs"], arch=name).arch
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", [None, "utf-8", "utf-8-sig", "utf-16"])
 def test_version_1_loads_as_any_editor_saves_it(save, encoding):
-    arch = load(save(OWN, encoding))
+    arch = load(save(OWN, encoding) if encoding else STORED)
+    assert "M1" in arch.aliases
     assert (arch.name, arch.memory_gb, arch.cache_mb, arch.compute_units) == ("Mine", 16, 4, 10)
     assert arch.peak_tflops("matrix_fp16") == (60, "achievable")
     assert arch.datasheet_tflops == {"matrix_fp16": 90}
@@ -120,6 +112,11 @@ def test_bundled_specs_are_consistent():
         assert arch.peak_bw_gbps(), arch.name
         for key, peak in arch.achievable_tflops.items():
             assert peak <= arch.datasheet_tflops.get(key, peak), (arch.name, key)
+
+
+def test_bundled_specs_pass_the_checks_of_a_users_file():
+    paths = list(Path(tracelens_archspecs.__file__).with_name("specs").glob("*.json"))
+    assert [load(path).name for path in paths] == [path.stem for path in paths] != []
 
 
 def test_every_listed_figure_has_a_source(run_cli):

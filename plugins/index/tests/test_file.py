@@ -101,9 +101,8 @@ def test_a_file_of_version_1_opens_whole(run_cli):
     run_cli("index", "append", report())
     assert select(ROWS_BY_TRACE) == [("llama", 3, 3, 1), ("r", 1, 1, 1)]
     run_cli("index", "append", "r", "--db", "fresh")
-    columns = (
-        "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c ORDER BY 1, 2"
-    )
+    columns = """SELECT t.type, t.name, c.name, c.type, c."notnull", c.pk
+        FROM sqlite_master t LEFT JOIN pragma_table_info(t.name) c ORDER BY 2, 3"""
     assert select(columns) == select(columns, "fresh")
 
 
