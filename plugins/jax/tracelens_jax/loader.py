@@ -8,7 +8,7 @@ import pandas as pd
 from google.protobuf.message import DecodeError
 
 from tracelens_core import Device, Diagnostics, Kind, Role, Signature, Source, Trace, assemble, wire
-from tracelens_core.arrays import Interner, Ints, categorical, gather
+from tracelens_core.arrays import Interner, Ints, categorical, gather, group_rows
 from tracelens_core.text import listing
 from tracelens_jax import FORMAT, devices, executions, host, schema, scopes, side_tables
 from tracelens_jax.ops import Op, Programs
@@ -92,9 +92,8 @@ def _sound(events: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
 
 def _find_ops(work: pd.DataFrame, programs: Programs, words: list[str]) -> list[Op]:
     """The distinct ops. Each event's goes into the column `op`: a position among them, or -1."""
-    keys = ["program", "instruction", "name"]
-    which = work.groupby(keys, sort=False).ngroup().to_numpy()
-    examples = work[~work.duplicated(keys)].to_dict("records")
+    which, first = group_rows(*(work[key].to_numpy() for key in ("program", "instruction", "name")))
+    examples = work.iloc[first].to_dict("records")
     words = [*words, ""]
     numbers: Interner[tuple[int, str]] = Interner()
     ops, found = [], []

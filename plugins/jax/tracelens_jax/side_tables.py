@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Diagnostics, Kind
-from tracelens_core.arrays import Ints, gather
+from tracelens_core.arrays import Ints, gather, group_rows
 from tracelens_jax.ops import Op
 
 _DETAIL = re.compile(r"(\w+):(\d{1,18}(?:,\d{1,18})*)(?!\S)")
@@ -70,13 +70,13 @@ def collectives(work: pd.DataFrame, ops: Sequence[Op], diagnostics: Diagnostics)
     is_collective = np.array([op.collective is not None for op in ops], bool)
     moves = gather(is_collective, work["op"].to_numpy(), False) & (work["kind"] == Kind.KERNEL)
     events = work.loc[moves, ["op", "device", "start"]]
-    distinct = events[["op", "device"]].drop_duplicates()
+    which, first = group_rows(events["op"].to_numpy(), events["device"].to_numpy())
+    distinct = events[["op", "device"]].iloc[first]
     seen = [(ops[op].collective, device) for op, device in distinct.to_numpy().tolist()]
     rows = [collective.row(device) for collective, device in seen if collective]
     columns = {k: pd.Series([row.get(k) for row in rows], dtype=object) for k in _COLLECTIVE_TEXTS}
     for key in _COLLECTIVE_NUMBERS:
         columns[key] = pd.Series([row.get(key) for row in rows], dtype="Int64")
-    which = events.groupby(["op", "device"], sort=False).ngroup().to_numpy()
     table: pd.DataFrame = pd.DataFrame(columns).iloc[which].reset_index(drop=True)
 
     here = set(work["device"].unique().tolist())

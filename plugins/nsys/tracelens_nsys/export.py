@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Database, Device, Diagnostics, Kind, markers
-from tracelens_core.arrays import Interner, Ints, gather, lookup
+from tracelens_core.arrays import Interner, Ints, gather, group_rows, lookup
 
 # A globalTid is a globalPid with the thread's id in these bits. The pid is in the next as many.
 ID_BITS = 24
@@ -134,8 +134,8 @@ class Export:
         sort = {"direction": "copyKind", "source": "srcKind", "target": "dstKind"}
         columns = _TIMES | _ON_DEVICE | sort | {"bytes": "bytes"}
         copies = self._database.read(_CUPTI + "MEMCPY", columns)
-        which = copies.groupby(list(sort), sort=False).ngroup().to_numpy()
-        distinct = copies[list(sort)].drop_duplicates().itertuples(index=False)
+        which, first = group_rows(*(copies[column].to_numpy() for column in sort))
+        distinct = copies[list(sort)].iloc[first].itertuples(index=False)
         name = self.names.ids(_copy_name(*kinds) for kinds in distinct)[which]
         return copies.drop(columns=list(sort)).assign(kind=Kind.MEMCPY, name=name)
 

@@ -28,15 +28,22 @@ def load(source: Source) -> Iterator[Trace]:
         )
     with open_database(source) as database:
         export = Export(database, source.diagnostics)
-        frames = _numbered_and_sound(export, source)
-        processes = np.unique(np.concatenate([frame["process"].unique() for frame in frames]))
-        if not len(processes):
+        processes = _by_process(_numbered_and_sound(export, source))
+        if not processes:
             raise source.refuse("it holds no CUDA or NVTX events", _CAPTURE_HINTS["gpu"])
         syncs = export.syncs()
-        # Correlation ids are a process's own, so each is joined apart.
-        for process in processes.tolist():
-            own = [frame[frame["process"] == process].copy(deep=False) for frame in frames]
-            yield _trace(export, process, own, syncs[syncs["process"] == process])
+        for process in list(processes):
+            # Popped, so that its frames are freed before its trace is analysed.
+            yield _trace(export, process, processes.pop(process), syncs)
+
+
+def _by_process(frames: list[pd.DataFrame]) -> dict[int, list[pd.DataFrame]]:
+    """Correlation ids are a process's own, so each is joined apart."""
+    processes = np.unique(np.concatenate([frame["process"].unique() for frame in frames]))
+    return {
+        process: [frame[frame["process"] == process].drop(columns="process") for frame in frames]
+        for process in processes.tolist()
+    }
 
 
 def _numbered_and_sound(export: Export, source: Source) -> list[pd.DataFrame]:
@@ -75,7 +82,7 @@ def _trace(export: Export, process: int, frames: list[pd.DataFrame], syncs: pd.D
     side = {
         "geometry": _side(frames, GEOMETRY),
         "copies": _side(frames, ["bytes"]),
-        "syncs": syncs.drop(columns="process"),
+        "syncs": syncs[syncs["process"] == process].drop(columns="process"),
     }
     return assemble(
         frames,

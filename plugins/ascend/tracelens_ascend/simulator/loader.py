@@ -29,6 +29,7 @@ def load(source: Source) -> Iterator[Trace]:
         list(names),
         {pipes.SIDE_TABLE: slices[[*PIPE, "name", "start", "duration"]]},
         format="ascend",
+        is_run=False,
         devices={n: Device(f"simulated {_unit(core)}") for n, core in enumerate(cores)},
         capture_hints={"gpu": "Give msprof the kernel's name with --kernel-name."},
     )

@@ -102,8 +102,7 @@ TABLE = Table(
 )
 PARTS: tuple[Headline | Section, ...] = (
     Headline(_metrics),
-    # A simulation has no host, so verdicts and advice about a run do not apply to it.
-    Section("Limiting pipe", _verdict, order=10, replaces=("Verdict", "What to fix first")),
+    Section("Limiting pipe", _verdict, order=10),
     Section(
         "Pipes of that core",
         _pipes,

@@ -11,7 +11,7 @@ import pandas as pd
 from msgspec import Struct
 
 from tracelens_core import JsonStream, Source, markers
-from tracelens_core.arrays import Interner, categorical, gather, lookup
+from tracelens_core.arrays import Interner, categorical, gather, group_rows, lookup
 from tracelens_rocprof.recording import AXES, Gpu, Recording, texts
 
 _Int = Annotated[int, msgspec.Meta(ge=-1, le=(1 << 63) - 1)]
@@ -293,12 +293,11 @@ def _mapped(handles: "pd.Series[int]", numbers: dict[int, int]) -> "pd.Series[in
 
 def _named(records: pd.DataFrame, kinds: dict[int, _Kind]) -> pd.DataFrame:
     """Kinds and operations are numbered differently from release to release."""
-    kind, operation = records.pop("kind"), records.pop("operation")
-    which = operation.groupby([kind, operation], sort=False).ngroup()
-    first = ~which.duplicated()
+    kind, operation = records.pop("kind").to_numpy(), records.pop("operation").to_numpy()
+    which, first = group_rows(kind, operation)
     names = [
         dict(enumerate(kinds.get(k, _Kind()).operations)).get(op, f"operation {k}.{op}")
         for k, op in zip(kind[first], operation[first], strict=True)
     ]
     domain = texts(kind, lambda number: kinds.get(number, _Kind()).kind)
-    return records.assign(name=categorical(names, np.asarray(which, np.int64)), domain=domain)
+    return records.assign(name=categorical(names, which), domain=domain)

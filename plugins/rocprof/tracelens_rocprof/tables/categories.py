@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Column, KernelInfo, Kind, NotApplicable, Report, Role, Table, Timeline
+from tracelens_core.arrays import group_rows
 from tracelens_core.op_columns import PERCENT_COLUMNS, ranked
 from tracelens_rocprof.tables.common import device_events
 
@@ -33,9 +34,9 @@ def _row(role: int, info: KernelInfo) -> str:
 def classified(report: Report) -> pd.DataFrame:
     """Each kernel by its own name: the events' category is that of the ROCTx range above."""
     kernels = device_events(report, Kind.KERNEL)[["name", "role", "device", "start", "end"]]
-    which = kernels.groupby(["name", "role"], sort=False).ngroup().to_numpy()
+    which, first = group_rows(kernels["name"].to_numpy(), kernels["role"].to_numpy())
     categories, rows = [], []
-    for name, role in kernels[["name", "role"]].drop_duplicates().itertuples(index=False):
+    for name, role in kernels[["name", "role"]].iloc[first].itertuples(index=False):
         info = report.pipeline.classify_kernel(report.trace.names[name])
         by_role = {Role.COMMUNICATION: "communication", Role.COPY: "copy"}.get(role, "other")
         categories.append(info.category or by_role)
