@@ -18,7 +18,7 @@ _BLANKS = {"thread": -1, "device": -1, "stream": -1, "signature": -1, "correlati
 def assemble(
     parts: Sequence[pd.DataFrame],
     names: Sequence[str],
-    side: Mapping[str, pd.DataFrame],
+    side: Mapping[str, pd.DataFrame] | None = None,
     *,
     clock_ns: int = 0,
     **about: Any,
@@ -40,7 +40,9 @@ def assemble(
     known = (columns["kind"] == Kind.KERNEL) & (named != Role.COMPUTE)
     columns["role"][known] = named[known]
     columns["role"][columns["kind"] == Kind.MEMCPY] = Role.COPY
-    tables = {name: table.reset_index(drop=True) for name, table in side.items() if len(table)}
+    tables = {
+        name: table.reset_index(drop=True) for name, table in (side or {}).items() if len(table)
+    }
     for table in tables.values():
         if "start" in table:
             table["start"] = table["start"] - origin
