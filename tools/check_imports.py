@@ -7,18 +7,7 @@ from pathlib import Path
 from importlinter.cli import lint_imports
 
 ROOT = Path(__file__).resolve().parent.parent
-PUBLIC = {
-    "arrays",
-    "cells",
-    "intervals",
-    "markers",
-    "op_columns",
-    "periods",
-    "testing",
-    "text",
-    "trace_events",
-    "wire",
-}
+CORE = ROOT / "tracelens_core"
 
 CONTRACTS = """
 [importlinter]
@@ -48,11 +37,14 @@ def main() -> int:
     packages = sorted(path.parent for path in ROOT.glob("plugins/*/tracelens_*/__init__.py"))
     sys.path[:0] = map(str, [ROOT, *(package.parent for package in packages)])
     plugins = [package.name for package in packages]
-    modules = {path.stem for path in (ROOT / "tracelens_core").glob("[a-z]*")} - {"py"}
+    files = [*CORE.glob("[a-z]*.py"), *CORE.glob("*/__init__.py")]
+    private = [file for file in files if "\n__all__ = " not in file.read_text(encoding="utf-8")]
     lists = {
         "roots": ["tracelens_core", *plugins],
         "plugins": plugins,
-        "private": [f"tracelens_core.{name}" for name in sorted(modules - PUBLIC)],
+        "private": sorted(
+            f"tracelens_core.{f.relative_to(CORE).parts[0].removesuffix('.py')}" for f in private
+        ),
     }
     text = CONTRACTS.format(**{k: "".join(f"\n    {n}" for n in v) for k, v in lists.items()})
     with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,7 @@
 """tracelens: why is this run slow, what do I fix first, and what will I gain?
 
-The public API is the names in `__init__.pyi`, and the modules that docs/plugins.md lists. Names
-load on first use, so that `tracelens --help` needs neither numpy nor pandas.
+The public API is the names in `__init__.pyi`, and the `__all__` of the modules that have one.
+Names load on first use, so that `tracelens --help` needs neither numpy nor pandas.
 """
 
 import lazy_loader

@@ -9,6 +9,21 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pandas as pd
 
+__all__ = [
+    "Floats",
+    "Interner",
+    "Ints",
+    "Mask",
+    "categorical",
+    "gather",
+    "group_rows",
+    "lookup",
+    "objects",
+    "ranges",
+    "sort_order",
+    "totals_by",
+]
+
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -12,6 +12,17 @@ import pandas as pd
 
 from tracelens_core.text import encodable
 
+__all__ = [
+    "LazyTables",
+    "as_tuples",
+    "is_report",
+    "merged_notes",
+    "plain",
+    "plain_rows",
+    "records",
+    "restored",
+]
+
 _SLICE_ROWS = 20_000
 _ARGUMENT_COLUMNS = ("Input ", "Concrete Inputs")
 # Every report, ours or AMD TraceLens's, has one of these.

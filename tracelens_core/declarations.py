@@ -76,6 +76,7 @@ class Table:
     With scope "run" it is built once over the ranks of a run, from the per-trace tables named in
     `needs`, which then have a `rank` column. Scope "any" is the same, but serves a single trace
     too, whose tables have no such column. An `on_request` table is written only if named.
+    `preview` names the columns that a terminal shows, where the leftmost say little.
     `attachments` makes files, by name, that go beside the table wherever a folder is written.
     """
 
@@ -86,6 +87,7 @@ class Table:
     scope: Scope = attrs.field(default="trace", kw_only=True)
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     on_request: bool = attrs.field(default=False, kw_only=True)
+    preview: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     attachments: Mapping[str, Callable[[Report], bytes]] = attrs.field(
         factory=dict, kw_only=True, hash=False
     )

@@ -11,6 +11,10 @@ class InputError(Exception):
 class PluginError(Exception):
     """A plugin raised something that it should not have (exit 3)."""
 
+    plugin: str
+    task: str
+    cause: str
+
     def __init__(self, plugin: str, task: str, cause: str) -> None:
         super().__init__(plugin, task, cause)
         self.plugin, self.task, self.cause = plugin, task, cause
@@ -24,6 +28,9 @@ class NotApplicable(KeyError):
 
     It is a KeyError so that `report.get(name)` and `name in report` behave as for any mapping.
     """
+
+    reason: str
+    remedy: str
 
     def __init__(self, reason: str, remedy: str = "") -> None:
         super().__init__(reason, remedy)

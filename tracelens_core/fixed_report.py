@@ -32,7 +32,7 @@ class FixedReport(Report):
         declared: Iterable[Table] = (),
     ) -> None:
         super().__init__(pipeline, name, Diagnostics())
-        self.scopes = set()
+        self._scopes = set()
         self._tables = tables
         self._declared = {table.name: table for table in declared}
 

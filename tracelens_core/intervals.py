@@ -12,7 +12,6 @@ __all__ = [
     "covered",
     "intersect",
     "merge",
-    "overlapping_pairs",
     "shares",
     "subtract",
     "union_length",

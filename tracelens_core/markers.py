@@ -6,6 +6,8 @@ import re
 from tracelens_core.cells import as_tuples
 from tracelens_core.model.op_call import Signature
 
+__all__ = ["name_and_signature", "without_ids"]
+
 _IDS = re.compile(r", (?:seq|op_id|stashed seq) = -?\d+|, input_op_ids = .*")
 _SIZES = re.compile(r", sizes = (\[[\d\[\], ]*\])$")
 

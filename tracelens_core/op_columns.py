@@ -6,6 +6,20 @@ import pandas as pd
 
 from tracelens_core.declarations import Column
 
+__all__ = [
+    "CALL_KEY",
+    "CALL_KEY_COLUMNS",
+    "DEVICE",
+    "KERNEL_DETAIL_COLUMNS",
+    "OVERLAP_COLUMNS",
+    "PART_COLUMNS",
+    "PERCENT_COLUMNS",
+    "RANK",
+    "STATS",
+    "ranked",
+    "stat_columns",
+]
+
 STATS = ("mean", "median", "std", "min", "max")
 CALL_KEY = ("name", "op category", "process_name", "process_label", "thread_name", "signature")
 

@@ -63,7 +63,7 @@ def plan_outputs(
         if path.is_file() and _is_trace(path, pipeline):
             raise InputError(f"{path}: this is a trace. Choose another output.")
         if match[1].folder:
-            _check_ours(path, [name + (suffix or ".csv") for name in pipeline.selected])
+            _check_ours(path, [name + (suffix or ".csv") for name in pipeline._selected])
         targets.append(Target(path, *match))
     return targets
 
@@ -71,7 +71,7 @@ def plan_outputs(
 def _is_trace(path: Path, pipeline: Pipeline | None = None) -> bool:
     source = Source(path)
     try:
-        return bool(likely_plugin(source) or (pipeline and pipeline.loader_for(source)))
+        return bool(likely_plugin(source) or (pipeline and pipeline._loader_for(source)))
     except InputError:  # no container that a trace comes in
         return False
 

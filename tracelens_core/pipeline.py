@@ -14,7 +14,7 @@ import attrs
 
 from tracelens_core.declarations import Headline, KernelInfo, Loader, Section, Table
 from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import InputError, suggestion
+from tracelens_core.errors import InputError, PluginError, suggestion
 from tracelens_core.fixed_report import FixedReport
 from tracelens_core.model.arch import Arch, named_arch
 from tracelens_core.model.op_call import Cost, OpCall
@@ -43,10 +43,10 @@ class Pipeline:
         self, plugins: Iterable[object] = (), config: PathLike | None = None, **options: Any
     ) -> None:
         chosen: list[Any] = plugins.split(",") if isinstance(plugins, str) else list(plugins)
-        self.objects = [plugin for plugin in chosen if not isinstance(plugin, str)]
+        self._objects = [plugin for plugin in chosen if not isinstance(plugin, str)]
         if names := [plugin.strip() for plugin in chosen if isinstance(plugin, str) and plugin]:
             options["plugins"] = names
-        self.plugins = Plugins(self.objects)
+        self.plugins = Plugins(self._objects)
         classes = option_classes(self.plugins)
         self.settings = (read_config(Path(config), classes) if config else {}) | options
         self._options = instantiate([cls for _, cls in classes], self.settings)
@@ -54,9 +54,33 @@ class Pipeline:
             self.plugins.select(selected)
         self._kernels: dict[tuple[str, str | None], KernelInfo] = {}
 
-    def options(self, cls: type[T]) -> T:
+    @classmethod
+    def _of(cls, objects: Sequence[object], settings: dict[str, Any]) -> Pipeline:
+        """From another pipeline's plugin objects and settings, which name the installed ones."""
+        options = dict(settings)
+        names = options.pop("plugins", ())
+        return cls([*objects, *(names.split(",") if isinstance(names, str) else names)], **options)
+
+    @property
+    def failures(self) -> list[PluginError]:
+        """The plugins that have failed so far. A command that has any exits with 3."""
+        return self.plugins.failures
+
+    def uses(self, plugin: str) -> bool:
+        """Whether a plugin is installed and selected."""
+        return self.plugins.is_active(plugin)
+
+    def changed(self, **options: Any) -> Pipeline:
+        """A pipeline with these options in place of this one's. Its failures count here too."""
+        other = Pipeline._of(self._objects, self.settings | options)
+        for failure in other.failures:
+            self.plugins.record(failure)
+        other.plugins.failures = self.failures
+        return other
+
+    def options(self, kind: type[T]) -> T:
         """The values for an options class that a plugin gave to the `options` hook."""
-        instance: T = self._options[cls]
+        instance: T = self._options[kind]
         return instance
 
     def analyse(
@@ -70,7 +94,7 @@ class Pipeline:
         With several ranks, `tables` says which to build while each trace is in memory (by default
         the selected ones). Asking for another later reads the traces again.
         """
-        _ = self.selected, self.arch  # a misspelt name is refused before the long read
+        _ = self._selected, self.arch  # a misspelt name is refused before the long read
         if len(inputs) == 1 and isinstance(inputs[0], Trace):
             own_counters = copy.deepcopy(inputs[0].diagnostics)  # the caller may use it again
             return self.report(attrs.evolve(inputs[0], diagnostics=own_counters), "trace")
@@ -104,11 +128,11 @@ class Pipeline:
         return None
 
     @cached_property
-    def loaders(self) -> list[tuple[str, Loader]]:
+    def _loaders(self) -> list[tuple[str, Loader]]:
         return self.plugins.collect("loaders", pipeline=self)
 
-    def loader_for(self, source: Source) -> tuple[str, Loader] | None:
-        for plugin, loader in self.loaders:
+    def _loader_for(self, source: Source) -> tuple[str, Loader] | None:
+        for plugin, loader in self._loaders:
             with self.plugins.reporting(plugin, "examine the input"):
                 if loader.claims(source):
                     return plugin, loader
@@ -116,7 +140,7 @@ class Pipeline:
 
     def load(self, source: Source) -> Iterator[Trace]:
         """The traces in a source, one at a time, as their loader gives them."""
-        if not (claim := self.loader_for(source)):
+        if not (claim := self._loader_for(source)):
             raise unclaimed(source, self.plugins)
         count = 0
         with self.plugins.blaming(claim[0], f"read {source.name}"):
@@ -153,7 +177,7 @@ class Pipeline:
         return always | {t.name: best[t.name] for _, t in order if t.name not in always}
 
     @cached_property
-    def selected(self) -> list[str]:
+    def _selected(self) -> list[str]:
         """The tables to write, by `--tables`."""
         usual = [name for name, (_, table) in self.tables.items() if not table.on_request]
         names = {table.name for table in ALWAYS}
@@ -167,7 +191,7 @@ class Pipeline:
         return [name for name in self.tables if name in names]
 
     @cached_property
-    def summary_parts(self) -> list[tuple[str, Headline | Section]]:
+    def _summary_parts(self) -> list[tuple[str, Headline | Section]]:
         parts = self.plugins.collect("summary", pipeline=self)
         return sorted(parts, key=lambda pair: pair[0] != BUILT_IN)
 

@@ -30,6 +30,9 @@ class Report(Mapping[str, pd.DataFrame]):
     `report["diagnostics"]` is made anew each time, and covers the tables built so far.
     """
 
+    pipeline: Pipeline
+    name: str
+    diagnostics: Diagnostics
     scope: Scope = "trace"
 
     def __init__(
@@ -40,7 +43,7 @@ class Report(Mapping[str, pd.DataFrame]):
         subject: tuple[Trace, Tree] | None = None,
     ) -> None:
         self.pipeline, self.name, self.diagnostics = pipeline, name, diagnostics
-        self.scopes = {self.scope, "any"}  # of the headlines and sections that it answers for
+        self._scopes = {self.scope, "any"}  # of the headlines and sections that it answers for
         self._subject = subject
         self._built: dict[str, pd.DataFrame] = {}
         self._left_out: dict[str, NotApplicable] = {}
@@ -136,7 +139,7 @@ class Report(Mapping[str, pd.DataFrame]):
         return frame
 
     def __iter__(self) -> Iterator[str]:
-        names = [name for name in self.pipeline.selected if name != "diagnostics" and name in self]
+        names = [name for name in self.pipeline._selected if name != "diagnostics" and name in self]
         return iter([*names, "diagnostics"])
 
     def __len__(self) -> int:
@@ -152,22 +155,22 @@ class Report(Mapping[str, pd.DataFrame]):
 
     def _offered(self) -> list[str]:
         """The tables that iteration may give, as far as is known without building any."""
-        usable = (n for n in self.pipeline.selected if n not in self._left_out)
+        usable = (n for n in self.pipeline._selected if n not in self._left_out)
         return [n for n in usable if self.scope == "run" or self.declaration(n).scope != "run"]
 
     def metrics(self) -> list[Metric]:
         """What the plugins' headlines give for this report."""
         found: list[Metric] = []
-        for plugin, headline in self.pipeline.summary_parts:
-            if isinstance(headline, Headline) and headline.scope in self.scopes:
+        for plugin, headline in self.pipeline._summary_parts:
+            if isinstance(headline, Headline) and headline.scope in self._scopes:
                 with self.pipeline.plugins.optional(plugin, "add to the summary"):
                     found += headline.build(self)
         return found
 
     def sections(self) -> list[tuple[Section, str | pd.DataFrame]]:
         """The sections of the screen that have something to show, from the top."""
-        parts = self.pipeline.summary_parts
-        own = [(n, p) for n, p in parts if isinstance(p, Section) and p.scope in self.scopes]
+        parts = self.pipeline._summary_parts
+        own = [(n, p) for n, p in parts if isinstance(p, Section) and p.scope in self._scopes]
         built, replaced = {}, set[str]()
         # Those that replace others go first, so that what they replace is never built.
         for plugin, section in sorted(own, key=lambda pair: not pair[1].replaces):

@@ -86,10 +86,11 @@ def _show_tables(report: Report) -> None:
             or name in report.pipeline.options(RunOptions).tables
         ):
             table = report[name]
-            show(name, table.head(_MAX_ROWS))
-            show(
-                "", f"{len(table):,} rows of {len(table.columns)} columns; -o DIR writes them all."
-            )
+            first = [c for c in report.declaration(name).preview if c in table]
+            first = [c for c in ("rank",) if first and c in table and c not in first] + first
+            show(name, (table[first] if first else table).head(_MAX_ROWS))
+            rows = f"{len(table):,} row{'s' * (len(table) != 1)}"
+            show("", f"{rows} of {len(table.columns)} columns; -o DIR writes them all.")
 
 
 def print_warnings(report: Report) -> None:
@@ -168,9 +169,8 @@ def _grid(table: pd.DataFrame, width: int) -> Iterator[Text]:
         map(str, table.columns), zip(*plain_rows(table), strict=True), strict=False
     ):
         suffix = next((suffix for suffix in FORMATS if name.endswith(suffix)), "")
-        columns.append(
-            [printable(name.removesuffix(suffix)), *(cell_text(v, suffix) for v in values)]
-        )
+        heading = name if name.removesuffix(suffix) in table else name.removesuffix(suffix)
+        columns.append([printable(heading), *(cell_text(v, suffix) for v in values)])
         numeric.append(all(isinstance(value, int | float | None) for value in values))
     widths = [max(map(cell_len, column)) for column in columns]
     least = [w if n else min(w, _MIN_TEXT_WIDTH) for w, n in zip(widths, numeric, strict=True)]

@@ -3,8 +3,20 @@
 import re
 from collections.abc import Sequence
 
+__all__ = [
+    "encodable",
+    "format_bytes",
+    "format_change",
+    "format_time",
+    "listing",
+    "mangled_words",
+    "printable",
+    "short_frame",
+]
+
 # Controls, line breaks and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WORD_LENGTH = re.compile(r"L?(\d{1,4})")
 _NAMES_LISTED = 5
 
 
@@ -28,6 +40,16 @@ def short_frame(frame: str) -> str:
     """A Python frame without its folders; any other name as it is."""
     path, line, function = frame.partition(".py(")
     return path.replace("\\", "/").rpartition("/")[2] + line + function if line else frame
+
+
+def mangled_words(symbol: str) -> tuple[list[str], str]:
+    """The qualified name that leads a C++ symbol, and the rest: `_ZN2ns1fEv` gives ns, f and Ev."""
+    nested = symbol.startswith("_ZN")
+    words, at = list[str](), 2 + nested
+    while (nested or not words) and (length := _WORD_LENGTH.match(symbol, at)):
+        at = length.end() + int(length[1])
+        words.append(symbol[length.end() : at])
+    return [word for word in words if not word.startswith("_GLOBAL__N_")], symbol[at:]
 
 
 def format_time(microseconds: float) -> str:

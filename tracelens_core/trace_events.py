@@ -8,6 +8,8 @@ import numpy as np
 
 from tracelens_core.arrays import Ints, Mask
 
+__all__ = ["nanoseconds", "pair_spans"]
+
 # Times past this (the year 2096, if counted from 1970) would overflow when added.
 _MAX_US = 4e15
 

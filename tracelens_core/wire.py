@@ -10,6 +10,19 @@ from numpy.typing import NDArray
 
 from tracelens_core.arrays import Ints
 
+__all__ = [
+    "FIXED32",
+    "FIXED64",
+    "PADDING",
+    "SIZED",
+    "VARINT",
+    "DecodeError",
+    "Fields",
+    "fields",
+    "tag",
+    "varints",
+]
+
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 _MAX_VARINT_BYTES = 10
 # After the last message, so that a tag and a varint can be read before their bounds are checked.

@@ -120,6 +120,7 @@ TABLES = (
             Column("library", "", "The library that it comes from, if a plugin knows."),
         ),
         kernel_summary,
+        preview=("Kernel name", "Parent cpu_op", f"{_DURATION}_sum", "library"),
     ),
     Table(
         "short_kernel_histogram",
@@ -147,5 +148,6 @@ TABLES = (
             DEVICE,
         ),
         short_kernels_summary,
+        preview=("Parent cpu_op", "Kernel name", "Short Kernel count", f"{_SHORT} sum"),
     ),
 )

@@ -115,12 +115,14 @@ TABLES = (
             *PERCENT_COLUMNS,
         ),
         ops_summary,
+        preview=("name", "Count", f"{_DIRECT}_ms", "Percentage (%)"),
     ),
     Table(
         "ops_unique_args",
         "GPU time per op and arguments, with the kernels that ran.",
         _BY_ARGUMENTS,
         ops_unique_args,
+        preview=("name", "Input Dims", "operation_count", "Percentage (%)"),
     ),
     Table(
         "ops_unique_args_kl_overlap",

@@ -38,7 +38,7 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
     options = pipeline.options(RunOptions)
     outputs = [*outputs, *[STANDARD_OUTPUT] * as_json] or options.output
     targets = plan_outputs(pipeline, outputs, inputs)
-    selected = pipeline.selected if outputs or options.tables else []  # the screen has its needs
+    selected = pipeline._selected if outputs or options.tables else []  # the screen has its needs
     tables = [*selected, *(name for target in targets for name in target.sink.needs)]
     try:
         with progress_bar("Reading") as progress:

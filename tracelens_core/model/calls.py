@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from tracelens_core import intervals
 from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, objects, sort_order
@@ -46,7 +47,7 @@ class Calls:
     events: pd.DataFrame
 
     @classmethod
-    def of(cls, work: Work, owner: pd.Series[int]) -> Calls:
+    def _of(cls, work: Work, owner: pd.Series[int]) -> Calls:
         trace, events = work.trace, work.events
         events = events.take(np.searchsorted(events.index.to_numpy(), owner.index.to_numpy()))
         start, end, device = (events[name].to_numpy() for name in ("start", "end", "device"))
@@ -88,25 +89,25 @@ class Calls:
 
     def with_overlap(self) -> Calls:
         """Adds `overlapping_kernel_names`, and `overlap_pct`, which is a fraction of the call."""
-        trace, pairs = self.work.trace, self.overlaps
+        trace, pairs = self.work.trace, self._overlaps
         event, other, end = pairs["event"].to_numpy(), pairs["other"].to_numpy(), trace.end
         call = pairs["call"].to_numpy()
         start = np.maximum(trace.start[event], trace.start[other])
         shared = intervals.added_length(start, np.minimum(end[event], end[other]), call)
         time = self.frame["time_us"].where(self.frame["time_us"] > 0)
         fraction = (np.bincount(call, shared, len(time)) / 1e3 / time).clip(upper=1).round(2)
-        names = self.name_sets(call, trace.name[other])
+        names = self._name_sets(call, trace.name[other])
         return self.assign({"overlapping_kernel_names": names, "overlap_pct": fraction})
 
     @cached_property
-    def overlaps(self) -> pd.DataFrame:
-        """`Work.overlaps` for these calls' events, less what overlaps within one call."""
-        pairs, call = self.work.overlaps, self.events["call"]
+    def _overlaps(self) -> pd.DataFrame:
+        """`Work._overlaps` for these calls' events, less what overlaps within one call."""
+        pairs, call = self.work._overlaps, self.events["call"]
         pairs = pairs.assign(call=call.reindex(pairs["event"], fill_value=-1).to_numpy())
         other = call.reindex(pairs["other"], fill_value=-1).to_numpy()
         return pairs[(pairs["call"] >= 0) & (pairs["call"] != other)]
 
-    def name_sets(self, call: Ints, name: Ints) -> NDArray[np.object_]:
+    def _name_sets(self, call: Ints, name: Ints) -> NDArray[np.object_]:
         """For each call, the distinct names paired with it, as a sorted tuple."""
         pairs = pd.DataFrame({"call": call, "name": name}).drop_duplicates().sort_values("name")
         # Sets are told apart by a sum of hashes, so that only distinct ones are ever built.
@@ -159,7 +160,7 @@ class CallGroups:
 
     def overlap_columns(self) -> dict[str, Any]:
         """The further columns of a `_kl_overlap` table, for calls that came `with_overlap`."""
-        pairs = self.calls.overlaps
+        pairs = self.calls._overlaps
         pairs = pairs.assign(group=self.group[pairs["call"].to_numpy()])
         pairs = pairs.drop_duplicates(["group", "other"])
         full, brief = self._details(pairs["group"].to_numpy(), pairs["other"].to_numpy())
@@ -171,17 +172,19 @@ class CallGroups:
 
     def _details(self, group: Ints, rows: Ints) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
         trace = self.calls.work.trace
-        keys: list[ArrayLike] = [group, trace.name[rows], trace.stream[rows]]
-        durations = pd.Series(trace.duration[rows]).groupby(keys)
-        stats = durations.agg(["count", "sum", "mean", "median", "min", "max"])
-        stats["std"] = durations.std(ddof=0)
+        name, stream = trace.name[rows], trace.stream[rows]
+        key, example = group_rows(group, name, stream)
+        durations = pd.Series(trace.duration[rows]).groupby(key)
+        stats = [durations.agg(how) for how in ("count", "sum", "mean", "median", "min", "max")]
+        columns: list[Any] = [group[example], trace.names[name[example]], stream[example], *stats]
+        lines = zip(*(column.tolist() for column in (*columns, durations.std(ddof=0))), strict=True)
         full: list[list[dict[str, Any]]] = [[] for _ in range(len(self.first))]
-        for (row, name, stream), count, total, mean, median, least, most, std in stats.itertuples():
+        for row, kernel, queue, count, total, mean, median, least, most, std in lines:
             full[row].append(
                 {
-                    "name": trace.names[name],
-                    "stream": int(stream),
-                    "count": int(count),
+                    "name": kernel,
+                    "stream": queue,
+                    "count": count,
                     "total_duration_us": total / 1e3,
                     "mean_duration_us": mean / 1e3,
                     "median_duration_us": median / 1e3,
@@ -191,7 +194,7 @@ class CallGroups:
                 }
             )
         for kernels in full:
-            kernels.sort(key=lambda kernel: (kernel["total_duration_us"], kernel["name"]))
+            kernels.sort(key=itemgetter("total_duration_us", "name", "stream"))
         return objects(full), objects([_brief(kernel) for kernel in kernels] for kernels in full)
 
 

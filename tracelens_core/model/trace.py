@@ -72,7 +72,7 @@ _LACKING = {
 
 @attrs.frozen(kw_only=True, eq=False, slots=False)
 class Trace:
-    """Row i of every column is one event. docs/plugins.md lists the labels and side tables."""
+    """Row i of every column is one event. docs/architecture.md lists the labels and side tables."""
 
     start: Ints = _column(np.int64)  # ns after origin_ns
     duration: Ints = _column(np.int64)  # ns

@@ -61,6 +61,9 @@ class Timeline:
 class Work:
     """The device events of a trace, attributed and classified. Reach it as `report.work`."""
 
+    trace: Trace
+    tree: Tree
+
     def __init__(self, trace: Trace, tree: Tree, pipeline: Pipeline) -> None:
         if not trace.on_device.any():
             raise trace.lacks("gpu")
@@ -144,7 +147,7 @@ class Work:
         """Group events under other rows of the trace. `owner` is indexed as `events` is, and may
         leave events out. An event whose owner is -1 is a call of `(no launch recorded)`.
         """
-        return Calls.of(self, owner)
+        return Calls._of(self, owner)
 
     def subtree_time(self, rows: Ints) -> Ints:
         """For each row of the trace, the ns that the device events at or below it cover."""
@@ -168,7 +171,7 @@ class Work:
         return time
 
     @cached_property
-    def overlaps(self) -> pd.DataFrame:
+    def _overlaps(self) -> pd.DataFrame:
         """`event` and `other` (rows of the trace) for events that ran together, both ways round."""
         found = []
         for _, events in self.events.groupby("device"):

@@ -46,7 +46,7 @@ def rank_in_path(path: Path) -> int | None:
 
 def find(pipeline: Pipeline, inputs: Sequence[str], notes: Diagnostics) -> list[Candidate]:
     """What a loader claims among the inputs and below them. The rest is listed in `notes`."""
-    companions = [loader.is_companion for _, loader in pipeline.loaders if loader.is_companion]
+    companions = [loader.is_companion for _, loader in pipeline._loaders if loader.is_companion]
     found: dict[Path, Candidate] = {}
     claims: dict[Path, Loader] = {}
     foreign: list[str] = []
@@ -56,7 +56,7 @@ def find(pipeline: Pipeline, inputs: Sequence[str], notes: Diagnostics) -> list[
         source = Source(path, pipeline.options(RunOptions))
         rank = rank_in_path(path if path == root else root.name / path.relative_to(root))
         try:
-            if claim := pipeline.loader_for(source):
+            if claim := pipeline._loader_for(source):
                 claims[path.absolute()] = claim[1]
                 yield Candidate(path.absolute(), str(path), rank)
             elif path.is_dir():

@@ -47,7 +47,7 @@ def reduce(
     for index, loaded in enumerate(traces):
         rank = loaded.rank
         report = pipeline.report(placed(loaded, candidate), candidate.name)
-        report.scopes = {"trace"}
+        report._scopes = {"trace"}
         built: dict[str, pd.DataFrame | NotApplicable] = {}
         for name in sorted(tables, key=lambda name: name == "diagnostics"):
             try:

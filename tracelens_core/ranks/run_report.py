@@ -70,7 +70,7 @@ class RunReport(Report):
         """Read the traces again, for a table that was not foreseen."""
         have = next(iter(self.parts.values())).tables
         wanted = [
-            n for n in _per_trace(self.pipeline, [name, *self.pipeline.selected]) if n not in have
+            n for n in _per_trace(self.pipeline, [name, *self.pipeline._selected]) if n not in have
         ]
         candidates = list(dict.fromkeys(part.candidate for part in self.parts.values()))
         outcomes = analyse_all(self.pipeline, candidates, wanted)
@@ -119,10 +119,10 @@ def _per_trace(pipeline: Pipeline, names: Iterable[str]) -> list[str]:
 
 def _first_pass(pipeline: Pipeline, tables: Collection[str] | None) -> list[str]:
     needs = [
-        name for _, part in pipeline.summary_parts if part.scope != "trace" for name in part.needs
+        name for _, part in pipeline._summary_parts if part.scope != "trace" for name in part.needs
     ]
     return _per_trace(
-        pipeline, [*_ALWAYS, *needs, *(pipeline.selected if tables is None else tables)]
+        pipeline, [*_ALWAYS, *needs, *(pipeline._selected if tables is None else tables)]
     )
 
 

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
@@ -40,7 +41,8 @@ def _attempt(pipeline: Pipeline, candidate: Candidate, task: Task[T]) -> Outcome
     source = Source(candidate.path, pipeline.options(RunOptions), name=candidate.name)
     result: T | InputError
     try:
-        result = task(pipeline, candidate, pipeline.load(source))
+        with pipeline.plugins.blaming(_owner(task), f"work on {candidate.name}"):
+            result = task(pipeline, candidate, pipeline.load(source))
     except InputError as error:
         result = InputError(str(error))
     except PluginError as error:
@@ -49,16 +51,20 @@ def _attempt(pipeline: Pipeline, candidate: Candidate, task: Task[T]) -> Outcome
     return Outcome(candidate, result, list(pipeline.plugins.failures))
 
 
+def _owner(task: Task[T]) -> str:
+    """The plugin that a task comes from, as far as its module's name tells."""
+    function = task.func if isinstance(task, partial) else task
+    return function.__module__.partition(".")[0].removeprefix("tracelens_")
+
+
 def work(
     candidate: Candidate, objects: list[object], settings: dict[str, Any], task: Task[T]
 ) -> Outcome[T]:
     """What a worker process runs."""
     from tracelens_core.pipeline import Pipeline
 
-    options: dict[str, Any] = settings | {"jobs": 1}  # the other cores have ranks of their own
-    names = options.pop("plugins", ())
-    plugins = [*objects, *(names.split(",") if isinstance(names, str) else names)]
-    return _attempt(Pipeline(plugins, **options), candidate, task)
+    # The other cores have ranks of their own.
+    return _attempt(Pipeline._of(objects, settings | {"jobs": 1}), candidate, task)
 
 
 def run_all(
@@ -67,7 +73,7 @@ def run_all(
     if not candidates:
         return
     options = pipeline.options(RunOptions)
-    sizes = [Source(candidate.path).estimated_bytes for candidate in candidates]
+    sizes = [Source(candidate.path)._estimated_bytes for candidate in candidates]
     jobs = min(options.jobs or rank_workers_for(sizes), len(candidates))
     outcomes: Iterator[Outcome[T]]
     if _executor(pipeline).name == _LOCAL and jobs == 1:
@@ -125,7 +131,7 @@ def _in_pool(
         futures = set()
         with contextlib.suppress(BrokenExecutor):
             for candidate in candidates:
-                futures.add(pool.submit(work, candidate, pipeline.objects, settings, task))
+                futures.add(pool.submit(work, candidate, pipeline._objects, settings, task))
         for future in as_completed(futures):
             futures.remove(future)  # or every result would stay in memory to the end
             with contextlib.suppress(BrokenExecutor):

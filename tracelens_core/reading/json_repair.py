@@ -157,3 +157,15 @@ class RecordDecoder(Generic[T]):
         except UNDECODABLE:
             return False
         return True
+
+
+def decode_records(
+    record: type[T], raw: Sequence[msgspec.Raw], diagnostics: Diagnostics
+) -> list[T]:
+    """One result for each JSON object, such as the `args` that a first pass left as Raw.
+
+    `record` is a msgspec Struct whose fields all have defaults. Damage is mended and counted.
+    """
+    decoder = RecordDecoder(record, diagnostics)
+    decoded = decoder.array(b"[%b]" % b",".join(raw))
+    return [decoder.one(bytes(one)) for one in raw] if decoded is None else decoded

@@ -60,15 +60,17 @@ def _digest_array(
 class JsonStream:
     """Yields `(key, records)` in batches, for every array found under one of the given keys.
 
-    `arrays` maps each key to a record type, as RecordDecoder takes. A document that is itself an
+    `arrays` maps each key to a record type, as `decode_records` takes. A document that is itself an
     array counts as the first key's. A record that is beyond repair comes blank, so that positions
     are kept. Once all is read, `header` holds the rest of the document, with those arrays empty.
     """
 
+    header: dict[str, Any]
+
     def __init__(
-        self, source: Source, arrays: Mapping[str, type], piece_bytes: int = _PIECE_BYTES
+        self, source: Source, arrays: Mapping[str, type], _piece_bytes: int = _PIECE_BYTES
     ) -> None:
-        self.header: dict[str, Any] = {}
+        self.header = {}
         self._source, self._arrays = source, arrays
         self._decoders: dict[str, RecordDecoder[Any]] = {
             key: RecordDecoder(record, source.diagnostics) for key, record in arrays.items()
@@ -76,7 +78,7 @@ class JsonStream:
         keys = b"|".join(re.escape(key.encode()) for key in arrays)
         self._opening = re.compile(rb'"(%b)"\s*+:\s*+\[' % keys)
         self._event_limit = source.limits.max_event_mb << 20
-        self._pieces = Pieces(source.chunks(), piece_bytes)
+        self._pieces = Pieces(source.chunks(), _piece_bytes)
         self._buffer = bytearray()
         self._exhausted = False
         self._closed = False  # whether the array being read has met its bracket
@@ -90,7 +92,7 @@ class JsonStream:
         A large file's batches are digested on every core, so `digest` must be a module's function
         that keeps no state, and its result should be quick to pickle.
         """
-        jobs = decoders_for(self._source.estimated_bytes)
+        jobs = decoders_for(self._source._estimated_bytes)
         return self._read(digest, workers=min(jobs, self._source.limits.jobs or jobs) - 1)
 
     def _read(

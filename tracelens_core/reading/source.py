@@ -28,6 +28,11 @@ class Source:
     A loader counts what it drops or repairs in `diagnostics`, and refuses with `raise refuse(…)`.
     """
 
+    path: Path
+    name: str
+    limits: RunOptions
+    diagnostics: Diagnostics
+
     def __init__(
         self,
         path: Path,
@@ -58,7 +63,7 @@ class Source:
         return head[:HEAD_BYTES]
 
     @property
-    def estimated_bytes(self) -> int:
+    def _estimated_bytes(self) -> int:
         """About how long the content is, without reading it; of all its files, for a folder."""
         total = 0
         for file in self.path.rglob("*") if self.is_folder else [self.path]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -47,7 +46,7 @@ def run_pipeline() -> Iterator[Callable[..., Report]]:
 
     yield run
     for report in reports:
-        for failure in report.pipeline.plugins.failures:
+        for failure in report.pipeline.failures:
             raise failure
         _check_declared(report)
 
@@ -55,10 +54,9 @@ def run_pipeline() -> Iterator[Callable[..., Report]]:
 def _check_declared(report: Report) -> None:
     labels = report.trace.labels if report.scope == "trace" else ()
     for name, table in report._built.items():
-        declared = [column.name for column in report.declaration(name).columns]
         for column in table.columns:
-            matches = (column == d or fnmatch.fnmatchcase(column, d) for d in declared)
-            assert column in labels or any(matches), f"{name} does not declare {column!r}"
+            declared = report.declaration(name).column(column) in report.declaration(name).columns
+            assert declared or column in labels, f"{name} does not declare {column!r}"
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Raw
 from numpy.typing import NDArray
 
-from tracelens_core import Diagnostics, Kind, RecordDecoder
+from tracelens_core import Diagnostics, Kind, decode_records
 from tracelens_core.arrays import Interner, Ints
 from tracelens_core.trace_events import nanoseconds
 from tracelens_pytorch import schema
@@ -101,7 +101,7 @@ class _Reader:
         return self._values[column].ids(values)
 
     def _args(self, kind: type[Any], raw: Sequence[Raw]) -> list[Any]:
-        return RecordDecoder(kind, self._diagnostics).each(raw)
+        return decode_records(kind, raw, self._diagnostics)
 
     def _read_spans(self, kind: int, group: list[Event], rows: Ints, start: Ints) -> None:
         read = {Kind.FRAME: self._read_frames, Kind.RUNTIME: self._read_calls}.get(
