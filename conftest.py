@@ -4,4 +4,7 @@ import sys
 from pathlib import Path
 
 _ROOT = Path(__file__).parent
-sys.path += map(str, [_ROOT / "tests", _ROOT / "tests/integration", *_ROOT.glob("plugins/*/tests")])
+sys.path += map(
+    str,
+    [_ROOT / "tests", _ROOT / "tests/integration", _ROOT / "tools", *_ROOT.glob("plugins/*/tests")],
+)
