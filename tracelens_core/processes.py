@@ -2,7 +2,10 @@
 
 import contextlib
 import itertools
+import os
 import signal
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -13,6 +16,7 @@ _WORTH_A_PROCESS_BYTES = 100 << 20
 _RANK_WORKER_BYTES = 150 << 20
 # One process inflates a file for all that decode it, and cannot feed more than this many.
 _MAX_DECODERS = 8
+_WATCH_INTERVAL_S = 0.5
 
 
 @contextlib.contextmanager
@@ -23,14 +27,29 @@ def local_pool(jobs: int) -> Iterator[Executor]:
 
     pool = loky.ProcessPoolExecutor(
         jobs,
-        initializer=signal.signal,  # Ctrl-C is for the main process to answer
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_serve,
+        initargs=(os.getpid(),),
         env={"OPENBLAS_NUM_THREADS": "1"},
     )
     try:
         yield pool
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _serve(main_pid: int) -> None:
+    """In a worker: leave Ctrl-C to the main process, and end if that is killed."""
+    import psutil
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            main = psutil.Process(main_pid)
+            while main.is_running() and main.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_WATCH_INTERVAL_S)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def decoders_for(text_bytes: int) -> int:
@@ -49,9 +68,12 @@ def rank_workers_for(text_bytes: Sequence[int]) -> int:
 
 
 def _cores() -> int:
+    import multiprocessing
+
     import loky
 
-    return int(loky.cpu_count())
+    # A daemon, such as a worker of the caller's own pool, may start no processes.
+    return 1 if multiprocessing.current_process().daemon else int(loky.cpu_count())
 
 
 def _free_memory() -> int:

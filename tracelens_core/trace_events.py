@@ -19,7 +19,8 @@ def nanoseconds(microseconds: Sequence[float] | Sequence[Decimal]) -> Ints:
     if len(microseconds) and isinstance(microseconds[0], Decimal):
         exact = (Decimal(time) for time in microseconds)
         return np.array(
-            [round(t * 1000) if t.is_finite() and 0 <= t < _MAX_US else -1 for t in exact]
+            [round(t * 1000) if t.is_finite() and 0 <= t < _MAX_US else -1 for t in exact],
+            np.int64,
         )
     times = np.fromiter(microseconds, np.float64, len(microseconds))
     times[~((times >= 0) & (times < _MAX_US))] = -0.001

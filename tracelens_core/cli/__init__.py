@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import io
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ def _run(invocation: Invocation, argv: Sequence[str] | None) -> int:
 def console() -> None:
     # Importing pandas makes objects by the hundred thousand, none of them garbage.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    # As an exit rather than a kill, so that workers and scratch files are cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

@@ -184,7 +184,7 @@ class _Reader:
             spans = {
                 "start": start,
                 "duration": nanoseconds([event.dur for event in group]).clip(0),
-                "name": self._ids("name", [event.name for event in group]),
+                "label": self._ids("label", [event.name for event in group]),
             }
             if track == Track.SYNC:
                 self._add("syncs", **spans, **self._fields(schema.SyncArgs, raw))

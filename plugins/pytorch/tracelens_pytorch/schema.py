@@ -94,7 +94,7 @@ class SyncArgs(msgspec.Struct, gc=False):
 
 
 class CollectiveArgs(msgspec.Struct, gc=False):
-    name: str | None = field(default=None, name="Collective name")
+    label: str | None = field(default=None, name="Collective name")
     group: str | int | None = field(default=None, name="Process Group Name")
     group_description: str | None = field(default=None, name="Process Group Description")
     group_ranks: str | list[int] | None = field(default=None, name="Process Group Ranks")

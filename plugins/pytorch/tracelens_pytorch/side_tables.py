@@ -14,11 +14,12 @@ from tracelens_pytorch.recording import Recording
 def of_records(recording: Recording) -> dict[str, pd.DataFrame]:
     plain = ("autograd", "kernel_files", "collectives", "allocations", "syncs", "counters")
     nullable = {"collectives": schema.CollectiveArgs, "allocations": schema.AllocationArgs}
-    tables = {name: _frame(recording, recording.take(name), nullable.get(name)) for name in plain}
-    if len(allocations := tables["allocations"]):
+    taken = {name: found for name in plain if (found := recording.take(name))}
+    tables = {name: _frame(recording, found, nullable.get(name)) for name, found in taken.items()}
+    if (allocations := tables.get("allocations")) is not None:
         on_host = allocations.pop("device_type") == schema.HOST_MEMORY
         allocations["device"] = allocations["device"].mask(on_host, -1)
-    if len(counters := tables["counters"]):
+    if (counters := tables.get("counters")) is not None:
         counters.insert(0, "range", pd.factorize(counters.pop("uid"))[0])
 
     found = recording.take("launches")
@@ -58,4 +59,5 @@ def _frame(recording: Recording, found: Columns, fields: type | None) -> pd.Data
             columns[name] = pd.Series(recording.spelt(name, found), dtype=object)
         elif fields and fields.__annotations__.get(name) == int | None:
             columns[name] = pd.arrays.IntegerArray(column, column == BLANK)
-    return pd.DataFrame(columns)
+    # It went by another name so far, to keep it from among the names of the spans.
+    return pd.DataFrame(columns).rename(columns={"label": "name"})

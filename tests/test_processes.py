@@ -1,0 +1,26 @@
+"""Worker processes."""
+
+import subprocess
+import sys
+
+from tracelens_core import processes
+
+KILLED = """
+import os
+from tracelens_core.processes import local_pool
+
+with local_pool(1) as pool:
+    print(pool.submit(os.getpid).result() != os.getpid(), flush=True)
+    os._exit(9)
+"""
+
+
+def test_workers_end_when_their_process_is_killed():
+    # They hold its output open, so reading that to its end waits for them.
+    done = subprocess.run([sys.executable, "-c", KILLED], capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout.strip()) == (9, b"True")
+
+
+def test_a_file_gets_a_process_per_100_mb_as_far_as_the_cores_go(monkeypatch):
+    monkeypatch.setattr(processes, "_cores", lambda: 4)
+    assert [processes.decoders_for(mb << 20) for mb in (99, 100, 250, 6000)] == [1, 2, 3, 4]
