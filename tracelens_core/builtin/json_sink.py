@@ -35,7 +35,7 @@ def read_json(path: Path) -> dict[str, pd.DataFrame] | None:
         raise source.refuse("a newer tracelens wrote this report", "Upgrade tracelens-core.")
     try:
         document = msgspec.json.decode(b"".join(source.chunks()), type=_Document)
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: the report is damaged: {error}. Write it again.") from error
     return {name: restored(pd.DataFrame(rows)) for name, rows in document.tables.items()}
 
