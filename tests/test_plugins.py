@@ -166,7 +166,7 @@ def test_a_plugin_that_cannot_load_is_named_in_one_line(install, run_cli, source
     install("broken", source)
     install("sound", ANSWERS)
     code, out, err = run_cli("plugins")
-    assert code == 3 and "sound 1.2\n  writes    extra_sound" in out
+    assert code == 3 and "sound 1.2\n  writes    .x" in out
     assert err.count("\n") == 1 and "plugin broken failed to load" in err and cause in err
 
 

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import click
 import public_names
 
@@ -67,7 +68,8 @@ def api() -> Iterator[str]:
     yield (
         f"# Python API\n\n{NOTICE} What is listed here keeps working in later releases. Nothing "
         "else is public. Most programs need only `analyse`, `open_report` and `Report`; the rest "
-        "is for [plugins](plugins.md)."
+        "is for [plugins](plugins.md). A record's arguments, such as"
+        " those of `Trace`, are its attributes."
     )
     for module in public_names.modules():
         yield f"\n## {module.__name__}\n"
@@ -78,9 +80,9 @@ def api() -> Iterator[str]:
             thing = getattr(module, name)
             yield from _described(name, thing, "")
             if inspect.isclass(thing):
-                in_signature = {p.name for p in public_names.parameters(thing) or ()}
+                is_record = attrs.has(thing) or hasattr(thing, "_fields")
                 for member, value in public_names.members(thing).items():
-                    if value is not None or member not in in_signature:
+                    if value is not None or not (is_record and public_names.parameters(thing)):
                         yield from _described(f".{member}", value, "    ")
         yield "```"
 

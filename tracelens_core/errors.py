@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_MAX_CHOICES = 25
+
 
 class InputError(Exception):
     """Bad usage or input. The message names the file, the cause and the remedy (exit 2)."""
@@ -45,4 +47,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     if close := difflib.get_close_matches(word, choices, n=1):
         return f"Did you mean {close[0]!r}?"
+    if len(choices) > _MAX_CHOICES:
+        choices = [*sorted(difflib.get_close_matches(word, choices, _MAX_CHOICES, 0)), "…"]
     return f"Choose from: {', '.join(choices) or '(none)'}."

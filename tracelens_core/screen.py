@@ -63,7 +63,7 @@ def show(title: str, content: str | pd.DataFrame) -> None:
 def show_report(report: Report) -> None:
     console = _console()
     console.print(Text(printable(Path(report.name).name or report.name), "bold"))
-    if report.pipeline.options(RunOptions).tables:
+    if asked := report.pipeline.options(RunOptions).tables:
         _show_tables(report)
     else:
         sections = report.sections()
@@ -76,7 +76,8 @@ def show_report(report: Report) -> None:
             if section.order > _BAR_ORDER:
                 show(section.title, content)
     _show_notes(console, "Warnings", "yellow", note_lines(report, "warning"))
-    _show_notes(console, "To see more", "none", note_lines(report, "info")[:_MAX_HINTS])
+    if not asked:
+        _show_notes(console, "To see more", "none", note_lines(report, "info")[:_MAX_HINTS])
 
 
 def _show_tables(report: Report) -> None:
@@ -169,7 +170,8 @@ def _grid(table: pd.DataFrame, width: int) -> Iterator[Text]:
         map(str, table.columns), zip(*plain_rows(table), strict=True), strict=False
     ):
         suffix = next((suffix for suffix in FORMATS if name.endswith(suffix)), "")
-        heading = name if name.removesuffix(suffix) in table else name.removesuffix(suffix)
+        stem = name.removesuffix(suffix)
+        heading = name if sum(stem + end in table for end in ("", *FORMATS)) > 1 else stem
         columns.append([printable(heading), *(cell_text(v, suffix) for v in values)])
         numeric.append(all(isinstance(value, int | float | None) for value in values))
     widths = [max(map(cell_len, column)) for column in columns]

@@ -12,6 +12,7 @@ __all__ = [
     "mangled_words",
     "printable",
     "short_frame",
+    "short_kernel",
 ]
 
 # Controls, line breaks and the marks that reverse the direction of text.
@@ -50,6 +51,12 @@ def mangled_words(symbol: str) -> tuple[list[str], str]:
         at = length.end() + int(length[1])
         words.append(symbol[length.end() : at])
     return [word for word in words if not word.startswith("_GLOBAL__N_")], symbol[at:]
+
+
+def short_kernel(name: str) -> str:
+    """A kernel's name for display: a mangled one spelt out up to its template, and no `void`."""
+    words, rest = mangled_words(name) if name.startswith("_Z") else ([], "")
+    return "::".join(words) + "<…>" * rest.startswith("I") if words else name.removeprefix("void ")
 
 
 def format_time(microseconds: float) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from tracelens_core import Headline, Metric, Report, Section
 from tracelens_core.builtin.step_times import step_lengths, without_stub
 from tracelens_core.declarations import SCREEN_BARS
-from tracelens_core.text import format_time
+from tracelens_core.text import format_time, short_kernel
 
 _TOP_CATEGORIES, _TOP_OPS, _EXTREME_RANKS = 5, 6, 2
 
@@ -119,9 +119,9 @@ def top_kernels(report: Report) -> pd.DataFrame:
         "Percent of kernels time (%)": "share_pct",
     }
     kernels = report["kernel_summary"].rename(columns=columns)
-    names = kernels["Kernel name"].str.removeprefix("void ").rename("kernel")
+    names = kernels["Kernel name"].rename("kernel")
     top = kernels.groupby(names)[list(columns.values())].sum().nlargest(_TOP_OPS, "time_us")
-    return top.reset_index()
+    return top.rename(index=short_kernel).reset_index()
 
 
 def top_ops(report: Report) -> pd.DataFrame:

@@ -19,6 +19,12 @@ _NAMED = {
 }
 
 
+def _called(item: Any) -> str:
+    """A sink is chosen by its suffixes, and all else by its name."""
+    suffixes = getattr(item, "suffixes", None)
+    return item.name if suffixes is None else ", ".join(s or "a folder" for s in suffixes)
+
+
 @click.command("plugins", params=[DEBUG])
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_context
@@ -35,7 +41,7 @@ def list_plugins(context: click.Context, as_json: bool) -> None:
     }
     for hook, heading in _NAMED.items():
         for name, item in plugins.collect(hook, pipeline=pipeline):
-            rows[name].setdefault(heading, []).append(item.name)
+            rows[name].setdefault(heading, []).append(_called(item))
     for name, row in rows.items():
         row["hooks"] = plugins.hooks_of(name)
     if as_json:
