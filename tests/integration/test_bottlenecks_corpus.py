@@ -83,7 +83,7 @@ def test_alexnet_against_holistic_trace_analysis(corpus, run_pipeline):
 def test_counters_are_tied_to_ops(corpus, run_pipeline):
     (path,) = (corpus / "hta/cupti_profiler").glob("*.json.gz")
     table = run_pipeline(path, plugins=PLUGINS)["op_counters"]
-    assert set(table.groupby("counter")["kernels"].sum()) == {77}
+    assert set(table.groupby("counter")["calls"].sum()) == {77}
     assert set(table["op"][table["kernel"].str.contains("max_pool")]) == {
         "aten::max_pool2d_with_indices"
     }
