@@ -25,8 +25,8 @@ def archs(name: str | None, as_json: bool) -> None:
     """List the hardware specs, or show one with its sources."""
     pipeline = tracelens_core.Pipeline(arch=name)
     known = pipeline.archs
-    if pipeline.plugins.failures:
-        raise pipeline.plugins.failures[0]
+    if pipeline.failures:
+        raise pipeline.failures[0]
     if pipeline.arch:
         _show_figures(pipeline.arch, as_json)
     else:

@@ -60,18 +60,17 @@ def read(
     pipeline: Pipeline, candidate: Candidate, traces: Iterator[Trace], report_dir: Path | None
 ) -> Reading:
     """With `report_dir` the tables come from there, and the trace only tells what it is."""
-    with pipeline.plugins.blaming("index", f"index {candidate.name}"):
-        try:
-            md5 = md5_of(candidate.path)
-            if (report := pipeline.saved_report(report_dir or candidate.path)) is not None:
-                facts = _facts_beside(report, traces) if report_dir else {"format": "report"}
-                entries = _of_saved(report, {"rank": candidate.path_rank} | facts)
-            else:
-                entries = [_of_trace(pipeline, candidate, trace) for trace in traces]
-        except OSError as error:
-            raise InputError(f"{candidate.name}: {error.strerror}.") from error
-        except MemoryError as error:
-            raise InputError(f"{candidate.name}: out of memory. Profile fewer steps.") from error
+    try:
+        md5 = md5_of(candidate.path)
+        if (report := pipeline.saved_report(report_dir or candidate.path)) is not None:
+            facts = _facts_beside(report, traces) if report_dir else {"format": "report"}
+            entries = _of_saved(report, {"rank": candidate.path_rank} | facts)
+        else:
+            entries = [_of_trace(pipeline, candidate, trace) for trace in traces]
+    except OSError as error:
+        raise InputError(f"{candidate.name}: {error.strerror}.") from error
+    except MemoryError as error:
+        raise InputError(f"{candidate.name}: out of memory. Profile fewer steps.") from error
     return Reading(md5, entries)
 
 

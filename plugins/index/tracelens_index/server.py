@@ -22,7 +22,7 @@ _LOCAL_HOST_HEADER = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.I
 _MAX_REQUEST_BYTES = 1 << 20
 _MAX_SQLITE_BYTES = 1 << 30
 _THREADS = 8
-_ENDPOINTS = ("GET /", "GET /health", "GET /tables", "GET /query?sql=&limit=", "POST /query")
+ENDPOINTS = ("GET /", "GET /health", "GET /tables", "GET /query?sql=&limit=", "POST /query")
 
 Reply = dict[str, Any]
 
@@ -78,7 +78,7 @@ def _application(database: Database, limits: Limits) -> flask.Flask:
 
     @app.get("/")
     def endpoints() -> Reply:
-        return {"endpoints": _ENDPOINTS}
+        return {"endpoints": ENDPOINTS}
 
     @app.get("/health")
     def health() -> Reply:

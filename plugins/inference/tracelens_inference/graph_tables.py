@@ -169,6 +169,7 @@ TABLES = (
             Column("pairings", "", "How events were paired with the captures' calls."),
         ),
         graph_replays,
+        preview=("graph", "replays", "mean_us", "layer_repeats", "layer_pct", "merged_replays"),
     ),
     Table(
         "graph_categories",

@@ -15,9 +15,9 @@ from tracelens_core import (
     Diagnostics,
     JsonStream,
     Kind,
-    RecordDecoder,
     Source,
     Trace,
+    decode_records,
     write_trace_events,
 )
 from tracelens_core.arrays import Ints, Mask, gather
@@ -53,7 +53,6 @@ class Places:
     steps: Steps
     gpu_edges: Ints
     origin_ns: int  # on the file's clock
-    _decoder: RecordDecoder[_Other]
 
     @classmethod
     def of(cls, trace: Trace, steps: Steps, step: Ints, gpu_edges: Ints) -> Self:
@@ -62,8 +61,7 @@ class Places:
         linked = (trace.kind >= Kind.RUNTIME) & (trace.correlation != 0)
         links = pd.Series(step[linked], trace.correlation[linked])
         links = links[~links.index.duplicated()]
-        decoder = RecordDecoder(_Other, Diagnostics())  # the loader has counted any damage
-        return cls(first, last, links, steps, gpu_edges, trace.origin_ns - trace.base_ns, decoder)
+        return cls(first, last, links, steps, gpu_edges, trace.origin_ns - trace.base_ns)
 
     def of_batch(self, events: list[Raw], first_uid: int) -> tuple[Ints, Ints, Mask]:
         """Also which events every piece needs."""
@@ -71,7 +69,8 @@ class Places:
         uid[uid >= len(self.first)] = -1
         first, last = gather(self.first, uid, _NOT_LOADED), gather(self.last, uid, _NOT_LOADED)
         places = np.flatnonzero(first == _NOT_LOADED)
-        others = self._decoder.each([events[place] for place in places.tolist()])
+        raw = [events[place] for place in places.tolist()]
+        others = decode_records(_Other, raw, Diagnostics())  # the loader has counted any damage
         everywhere = np.zeros(len(events), bool)
         if others:
             everywhere[places] = [event.ph == "M" for event in others]

@@ -129,6 +129,7 @@ TABLES = (
             DEVICE,
         ),
         inference_steps,
+        preview=("step", "phase", "requests", "tokens", "duration_us", "idle_us"),
     ),
     Table(
         "inference_phases",
@@ -146,5 +147,6 @@ TABLES = (
             DEVICE,
         ),
         inference_phases,
+        preview=("phase", "steps", "p50_us", "p99_us", "idle_pct", "tokens_per_s"),
     ),
 )

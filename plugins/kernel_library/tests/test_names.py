@@ -153,7 +153,7 @@ TILINGS = [
 def classify():
     pipeline = Pipeline(["kernel_library"])
     yield pipeline.classify_kernel
-    assert not pipeline.plugins.failures
+    assert not pipeline.failures
 
 
 @pytest.mark.parametrize(("name", "library", "category"), KERNELS)

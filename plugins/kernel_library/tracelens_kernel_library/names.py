@@ -6,12 +6,12 @@ FlashAttention's hold `cutlass`, and a convolution's hold `Gemm`.
 
 import re
 
+from tracelens_core.text import mangled_words
+
 _MAX_LENGTH = 250
 _NOISE = re.compile(r"\(anonymous namespace\)::|<unnamed>::|^std::enable_if.*?>::type ")
 _FUNCTION = re.compile(r"[^<(]*")
 _SUFFIX = re.compile(r"( \[clone .*|\.kd)$")
-_MANGLED = re.compile(r"_ZN?")
-_MANGLED_LENGTH = re.compile(r"L?(\d{1,4})")
 # Entry points that only run their template argument.
 _LAUNCHER = re.compile(r"(cutlass\w*::(kernel2?|device_kernel)|::kentry|::trampoline_kernel)$")
 
@@ -19,7 +19,7 @@ _LAUNCHER = re.compile(r"(cutlass\w*::(kernel2?|device_kernel)|::kentry|::trampo
 def function_of(name: str) -> str:
     """The qualified function name in lower case; for a mere launcher, with what it launches."""
     name = name[: 4 * _MAX_LENGTH]
-    function, rest = _split_mangled(name) or _split(name)
+    function, rest = _split_mangled(name) if name.startswith("_Z") else _split(name)
     function = _SUFFIX.sub("", function[:_MAX_LENGTH]).lower()
     return function + rest[:_MAX_LENGTH].lower() if _LAUNCHER.search(function) else function
 
@@ -30,17 +30,10 @@ def _split(name: str) -> tuple[str, str]:
     return function.strip(), name[len(function) :]
 
 
-def _split_mangled(name: str) -> tuple[str, str] | None:
+def _split_mangled(name: str) -> tuple[str, str]:
     """ROCm leaves many names mangled: `_ZN5aiter3addI…` is `aiter::add<…`."""
-    if not (prefix := _MANGLED.match(name)):
-        return None
-    parts, at = [], prefix.end()
-    while length := _MANGLED_LENGTH.match(name, at):
-        at = length.end() + int(length[1])
-        parts.append(name[length.end() : at])
-        if prefix[0] == "_Z":  # not nested, so the parameters' types follow
-            break
-    return "::".join(part for part in parts if part != "_GLOBAL__N_1"), "<" + name[at:]
+    words, rest = mangled_words(name)
+    return "::".join(words), "<" + rest
 
 
 class Rules:

@@ -15,6 +15,7 @@ from tracelens_core import (
     InputError,
     NotApplicable,
     PipelineCommand,
+    RunOptions,
     complain,
     progress_bar,
     read_text,
@@ -90,15 +91,11 @@ def kernel_source(
 
 def _with_roots(given: Pipeline, paths: Sequence[str]) -> Pipeline:
     """The workers that read ranks learn the roots from the pipeline's settings."""
-    from tracelens_core import Pipeline, RunOptions
     from tracelens_kernel_source.declaration import NAME
 
-    settings: dict[str, Any] = given.settings | {"source_root": paths, "tables": [NAME]}
     chosen = given.options(RunOptions).plugins
-    settings["plugins"] = [*chosen, "kernel_source"] if chosen else []
-    pipeline = Pipeline(**settings)
-    pipeline.plugins.failures = given.plugins.failures  # they decide the exit code
-    return pipeline
+    plugins = [*chosen, "kernel_source"] if chosen else []
+    return given.changed(source_root=paths, tables=[NAME], plugins=plugins)
 
 
 def _described(found: Resolution) -> str:

@@ -45,6 +45,7 @@ def declaration(source_root: Sequence[str]) -> Table:
         _COLUMNS,
         partial(_build, search_paths=source_root or None),
         on_request=not source_root,
+        preview=("name", "gpu_pct", "verdict", "source_file", "line"),
         attachments={_AUDIT_FILE: _audit},
     )
 

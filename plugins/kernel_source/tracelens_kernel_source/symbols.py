@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import attrs
 
+from tracelens_core.text import mangled_words
 from tracelens_kernel_source.brackets import items, pieces
 
 _ROCM_SUFFIX = re.compile(r"( \[clone [^]]*\]|\.kd|\.intern\.\w+)+$")
 _MANGLED = re.compile(r"_Z[\w.$]+", re.ASCII)
-_LENGTH = re.compile(r"L?(\d{1,4})")
 _UNNAMED = re.compile(r"(\(anonymous namespace\)|<unnamed>|\b_GLOBAL__N_\w*)::")
 _FILT_TIMEOUT_S = 10
 
@@ -62,14 +62,9 @@ def _by_filt(name: str) -> str | None:
 
 def _by_lengths(name: str) -> Symbol:
     """The qualified name leads the symbol, each word after its length: `_ZN2ns6kernelE…`."""
-    nested = name.startswith("_ZN")
-    words, at = list[str](), 2 + nested
-    while (length := _LENGTH.match(name, at)) and (nested or not words):
-        at = length.end() + int(length[1])
-        words.append(name[length.end() : at])
-    if not words:
+    if not (words := mangled_words(name)[0]):
         return Symbol(name)
-    *scopes, function = _UNNAMED.sub("", "::".join(words)).split("::")
+    *scopes, function = words
     return Symbol(function, tuple(scopes))
 
 

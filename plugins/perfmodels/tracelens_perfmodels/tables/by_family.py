@@ -138,13 +138,17 @@ _OVERLAP = tuple(
 def _tables() -> Iterator[Table]:
     for family, what in families.TABLES.items():
         own = _COLUMNS + (tiles.COLUMNS if family == families.GEMM.table else ())
-        yield Table(family, f"The roofline of {what}.", own, partial(family_table, family=family))
+        sizes = tuple(f"param: {size}" for size in "MNK" if family == families.GEMM.table)
+        preview = (*(sizes or ("name", "name_count")), f"{KERNEL_TIME}_sum", "Pct Roofline_mean")
+        build = partial(family_table, family=family)
+        yield Table(family, f"The roofline of {what}.", own, build, preview=preview)
         yield Table(
             f"{family}_kl_overlap",
             f"{family}, split by the kernels that ran alongside on other streams.",
             own + _OVERLAP,
             partial(family_table, family=family, overlap=True),
             on_request=True,
+            preview=preview,
         )
 
 

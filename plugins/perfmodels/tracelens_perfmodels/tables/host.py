@@ -57,5 +57,6 @@ TABLES = (
             Column("cumulative_pct", "%", "The share of this row and those above it."),
         ),
         host_op_costs,
+        preview=("name", "Input Dims", "calls", "host_time_us", "tflops"),
     ),
 )

@@ -116,12 +116,14 @@ _OP_COSTS = (
     columns.FLAG,
 )
 
+_PREVIEW = ("name", "Input Dims", "Percentage (%)", "Pct Roofline_mean")
 TABLES = (
     Table(
         "unified_perf_summary",
         "GPU time, FLOPs, bytes and roofline per op and arguments, without communication.",
         _UNIFIED,
         unified_perf_summary,
+        preview=_PREVIEW,
     ),
     Table(
         "unified_perf_summary_kl_overlap",
@@ -129,6 +131,7 @@ TABLES = (
         (*_UNIFIED, *OVERLAP_COLUMNS),
         partial(unified_perf_summary, overlap=True),
         on_request=True,
+        preview=_PREVIEW,
     ),
     Table(
         "op_costs",
@@ -136,5 +139,6 @@ TABLES = (
         _OP_COSTS,
         op_costs,
         on_request=True,
+        preview=("name", "kernel_time_us", "roofline_time_us", "bound"),
     ),
 )
