@@ -19,11 +19,12 @@ def with_gap(builder, gap_us):
     return builder
 
 
-def blamed(cause, idle_us, question, gain_pct):
+def blamed(cause, idle_us, question, gain_pct, **tables):
     gap = {"cause_code": cause, "op": None, "frame": "/src/train.py(7): step", "within": None}
     return Knowledge(
         idle_attribution=[gap | {"idle_us": idle_us}],
         what_if=[{"question_code": question, "gain_pct": gain_pct}],
+        **tables,
     )
 
 
@@ -161,3 +162,13 @@ def test_graph_capture_is_advised_only_where_it_is_open(builder, run_pipeline, l
 def test_only_a_run_gets_advice(builder, run_pipeline, is_run):
     trace = with_gap(builder, 400).build(is_run=is_run)
     assert ("findings" in run_pipeline(trace, plugins=[tracelens_advisor])) == is_run
+
+
+def test_a_server_gets_advice_that_it_can_follow(builder, run_pipeline):
+    builder.call("aten::mm", 0, "gemm", 100)
+    builder.kernel("late", 990, 10)
+    server = {"inference_phases": [{"phase": "decode"}], "verdict": [{"decode_batch": 4.0}]}
+    plugins = [tracelens_advisor, blamed("blocking_sync", 800, "no_blocking_copies", 80, **server)]
+    actions = run_pipeline(builder, plugins=plugins)["findings"].set_index("category")["action"]
+    assert "overlap scheduling" in actions["blocking_sync"]
+    assert actions["gemm"].startswith("Use narrower weights")

@@ -6,7 +6,7 @@ import pandas as pd
 
 from tracelens_advisor.finding import MEASURED, SYSTEM
 from tracelens_advisor.rules.traffic import COMMUNICATION
-from tracelens_advisor.tables import FINDINGS, framed
+from tracelens_advisor.tables import FINDINGS, PREVIEW, framed
 from tracelens_core import Column, Report, Table
 from tracelens_core.cells import records
 from tracelens_core.text import format_time
@@ -90,5 +90,6 @@ TABLE = Table(
     _COLUMNS,
     run_findings,
     scope="run",
+    preview=PREVIEW,
     needs=("findings", "devices", "straggler_summary"),
 )

@@ -114,6 +114,7 @@ FINDINGS = (
     Column("confidence", "", "For a fusion, how well its name and ops fit a known pattern."),
     Column("measures", "", "For a system finding: each figure, its value, and if it is flagged."),
 )
+PREVIEW = ("tier", "title", "time_us", "predicted_gain_pct")
 _FINDING_OPS = (
     _TIER,
     Column("finding_rank", "", "The finding's rank in that tier."),
@@ -143,9 +144,13 @@ _BASIS = (
 )
 
 TABLES = (
-    Table("findings", "What to fix, the largest gain first.", FINDINGS, findings),
+    Table("findings", "What to fix, the largest gain first.", FINDINGS, findings, preview=PREVIEW),
     Table(
-        "finding_ops", "The ops behind each compute or fusion finding.", _FINDING_OPS, finding_ops
+        "finding_ops",
+        "The ops behind each compute or fusion finding.",
+        _FINDING_OPS,
+        finding_ops,
+        preview=("tier", "finding_rank", "op", "time_us", "efficiency_pct"),
     ),
     Table("advice_basis", "How much of the trace the findings explain.", _BASIS, advice_basis),
 )

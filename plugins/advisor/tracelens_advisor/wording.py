@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tracelens_core import dtype_of
-from tracelens_core.text import short_frame
+from tracelens_core.text import short_frame, short_kernel as readable_kernel
 
 _NAME_LENGTH = 75
 _SHORT_KERNEL_LENGTH = 48
 _MAX_ARGS = 12
 # analysis.md has AMD TraceLens's names, where kernel_library's differ.
 _LIBRARIES = {"ATen": "PyTorch Native", "Inductor": "Triton"}
-_KERNEL_NOISE = re.compile(r"^void |\(anonymous namespace\)::|at::native::")
+_KERNEL_NOISE = re.compile(r"\(anonymous namespace\)::|at::native::")
 
 
 class Tensor(NamedTuple):
@@ -59,7 +59,7 @@ def cut(name: str, length: int = _NAME_LENGTH) -> str:
 
 
 def short_kernel(name: str) -> str:
-    return cut(_KERNEL_NOISE.sub("", name), _SHORT_KERNEL_LENGTH)
+    return cut(_KERNEL_NOISE.sub("", readable_kernel(name)), _SHORT_KERNEL_LENGTH)
 
 
 def module_classes(path: str) -> list[str]:

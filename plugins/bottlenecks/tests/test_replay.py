@@ -99,6 +99,29 @@ class Costs:
         yield Table("op_costs", "", (Column("*", "", ""),), lambda _: table)
 
 
+@pytest.mark.parametrize(
+    ("tokens", "decode_us", "bound"),
+    [(40, 90, "memory-bound"), (4000, 90, "compute-bound"), (40, 5, "compute-bound")],
+)
+def test_decoding_few_tokens_is_guessed_memory_bound(
+    builder, run_pipeline, tokens, decode_us, bound
+):
+    phases = {"phase": ["decode", "prefill"], "tokens": tokens, "gpu_us": [decode_us, 10]}
+    table = pd.DataFrame(phases).assign(steps=10, mean_requests=4.0)
+
+    class Server:
+        @hookimpl
+        def tracelens_classify_op(self, name):
+            return "GEMM"
+
+        @hookimpl
+        def tracelens_analysers(self):
+            yield Table("inference_phases", "", (Column("*", "", ""),), lambda _: table)
+
+    builder.call("aten::mm", 0, "gemm", 1000)
+    assert run_pipeline(builder, plugins=[*PLUGINS, Server()])["verdict"]["bound"][0] == bound
+
+
 def test_rooflines_give_questions_and_settle_the_verdict(builder, run_pipeline):
     report = run_pipeline(prepare_compute_fetch(builder), plugins=[*PLUGINS, Costs()])
     best = report["what_if"].iloc[0]
@@ -256,7 +279,7 @@ def test_the_accounts_balance_on_any_jumble_of_events(events):
     for table in tracelens_analysers():
         report.get(table.name)
     why_idle(report)
-    assert not report.pipeline.plugins.failures
+    assert not report.pipeline.failures
     devices = report["devices"].set_index("device")
     window = devices["window_us"].iloc[0]
     idle = report["idle_attribution"].groupby("device")["idle_us"].sum()

@@ -185,4 +185,5 @@ TABLE = Table(
         ),
     ),
     idle_attribution,
+    preview=("cause_code", "op", "frame", "idle_us"),
 )

@@ -102,6 +102,7 @@ TABLES = (
             Column("median_delay_us", "µs", "The median delay."),
         ),
         launch_stats,
+        preview=("call", "launches", "call_us", "gpu_us", "median_delay_us"),
     ),
     Table(
         "queue_depth",

@@ -140,6 +140,7 @@ TABLES = (
             Column("share_pct", "%", "Their share of the peak."),
         ),
         memory_owners,
+        preview=("device", "op", "frame", "live_bytes", "share_pct"),
     ),
     Table(
         "memory_timeline",

@@ -15,6 +15,7 @@ from tracelens_core.arrays import totals_by
 from tracelens_core.text import short_frame
 
 _MAX_ROWS = 3
+_RUN_NEEDS = ("verdict", "straggler_summary")
 # As shares of the window.
 _MIN_IDLE_PCT, _MIN_ROW_PCT, _MIN_GAIN_PCT = 10, 3, 2
 # A loader or compiler is best known by its entry point, anything else by the user's line.
@@ -69,6 +70,6 @@ PARTS: list[Headline | Section] = [
     Section("Verdict", sentence, order=10),
     Section("Why the GPU waits", why_idle, order=30),
     Section("What a fix would gain (predicted, each on its own)", best_fixes, order=35),
-    Headline(verdict_metric, scope="run", needs=("verdict",)),
-    Section("Verdict", sentence, order=10, scope="run", needs=("verdict",)),
+    Headline(verdict_metric, scope="run", needs=_RUN_NEEDS),
+    Section("Verdict", sentence, order=10, scope="run", needs=_RUN_NEEDS),
 ]

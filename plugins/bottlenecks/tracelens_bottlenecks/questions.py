@@ -126,4 +126,5 @@ TABLE = Table(
         Column("speedup", "×", "The measured time over the predicted."),
     ),
     what_if,
+    preview=("question", "predicted_us", "gain_pct", "speedup"),
 )

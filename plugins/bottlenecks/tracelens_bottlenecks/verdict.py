@@ -13,6 +13,7 @@ from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import has_launches
 from tracelens_core import Column, NotApplicable, Report, Role, Table
 from tracelens_core.arrays import Floats, totals_by
+from tracelens_core.cells import records
 from tracelens_core.text import listing
 
 HOST, COMPUTE, MEMORY, COMMUNICATION, COPY = (
@@ -38,6 +39,8 @@ _DOES_ARITHMETIC = re.compile(r"gemm|conv|sdpa|attention|moe", re.I)
 _MOST = 0.5
 _MIN_JUDGED = 0.25
 _WORTH_A_WORD_PCT = 20
+# A product of so few rows does less arithmetic per weight than any GPU needs to be kept busy.
+_FEW_TOKENS = 64
 
 
 def verdict(report: Report) -> pd.DataFrame:
@@ -76,7 +79,20 @@ def verdict(report: Report) -> pd.DataFrame:
         gain = 100 - 1e5 * report.cached(with_faster_gpu) / ((end - begin) or 1)
         sentence += f"; a GPU twice as fast would save {max(gain, 0):.0f}%"
     row = {"bound": bound, "verdict": f"{lead}: {sentence}."}
-    return pd.DataFrame([row | {f"{part}_pct": share for part, share in shares.items()}])
+    figures = {f"{part}_pct": share for part, share in shares.items()}
+    return pd.DataFrame([row | figures | {"decode_batch": _decode_batch(report) or np.nan}])
+
+
+def _decode_batch(report: Report) -> float | None:
+    """The tokens per step, if a server spends most of the GPU's time on decoding a few."""
+    phases = report.get("inference_phases")
+    if phases is None:
+        return None
+    decode = phases[phases["phase"] == "decode"]
+    if decode["gpu_us"].sum() <= _MOST * phases["gpu_us"].sum():
+        return None
+    tokens = (decode["tokens"] / decode["steps"]).fillna(decode["mean_requests"]).astype(float)
+    return float(tokens.mean()) if tokens.mean() <= _FEW_TOKENS else None
 
 
 def _judgement(report: Report, shares: dict[str, float], kernels: Floats) -> tuple[str, str]:
@@ -102,7 +118,8 @@ def _kernel_bound(report: Report, time: Floats) -> tuple[str, str]:
     """Whether arithmetic or bandwidth limits the entries of Streams, given each one's time."""
     category, modelled = report.cached(Streams.of).category, report.cached(rooflines)
     which, names = pd.factorize(category)
-    memory = np.array([_memory_bound(name) for name in names])[which]
+    batch = _decode_batch(report)
+    memory = np.array([1.0 if batch else _memory_bound(name) for name in names])[which]
     memory[modelled.event] = modelled.memory_bound
     judged = time[~np.isnan(memory)].sum()
     if judged <= _MIN_JUDGED * time.sum():
@@ -115,6 +132,9 @@ def _kernel_bound(report: Report, time: Floats) -> tuple[str, str]:
     bound, limit = (MEMORY, "memory bandwidth") if is_memory else (COMPUTE, "arithmetic")
     if time[modelled.event].sum() > _MOST * judged:
         return bound, f", led by {leading}, and the roofline shows {limit} as their limit"
+    if batch and is_memory:
+        why = f"decode steps of {batch:.0f} tokens mostly read weights"
+        return bound, f", led by {leading}; {why}, so {limit} is probably their limit"
     return bound, f", led by {leading}; without a roofline, {limit} as their limit is a guess"
 
 
@@ -139,7 +159,13 @@ def run_verdict(report: Report) -> str:
         named = listing(group["rank"].tolist())
         subject = f"rank {named} is" if len(group) == 1 else f"ranks {named} are"
         sentence += f"; {subject} {other}"
-    if len(groups) > 1 and COMMUNICATION in ranks["bound"].to_numpy():
+    stragglers = report.get("straggler_summary")
+    if stragglers is not None and stragglers["is_straggler"].any():
+        late = records(stragglers[stragglers["is_straggler"]])[0]
+        sentence += (
+            f". Rank {late['rank']} holds the others up for {late['cost_pct']:.0f}% of the time"
+        )
+    elif len(groups) > 1 and COMMUNICATION in ranks["bound"].to_numpy():
         sentence += ", so the communication may be time spent waiting for the other ranks"
     return f"{sentence}."
 
@@ -155,6 +181,12 @@ TABLE = Table(
         Column("communication_pct", "%", "The share of communication kernels."),
         Column("copies_pct", "%", "The share of copies."),
         Column("unexplained_pct", "%", "The share of waits that nothing in the trace explains."),
+        Column(
+            "decode_batch",
+            "",
+            f"Tokens per step, if decode steps of up to {_FEW_TOKENS} hold most GPU time.",
+        ),
     ),
     verdict,
+    preview=("bound", "host_pct", "kernels_pct", "communication_pct", "copies_pct"),
 )

@@ -169,8 +169,17 @@ def _card(rank: int, one: Finding, is_comparison: bool) -> Iterator[str]:
     if one.confidence:
         yield f"**Confidence**: {one.confidence.capitalize()}"
     if one.predicted_gain_pct is not None:
-        yield f"**Predicted gain**: {one.predicted_gain_pct:.1f}% of the window, by this fix alone"
+        yield f"**Predicted gain**: {_gain(one.predicted_gain_pct, one.tier)}"
     yield f"→ [Detailed analysis](#{contract.anchor(one.tier, rank)})"
+
+
+def _gain(gain_pct: float, tier: str) -> str:
+    share = f"{gain_pct:.1f}% of the window"
+    if tier == SYSTEM:
+        return f"Up to {share}, by a replay without its cause. Impact scores rate only kernels"
+    if round(gain_pct, 1) == 0:
+        return f"{share}: the host, or other work, sets the pace while these kernels run"
+    return f"{share}, by this fix alone"
 
 
 def _block(rank: int, one: Finding, is_comparison: bool) -> Iterator[str]:

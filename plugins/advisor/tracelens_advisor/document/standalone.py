@@ -14,6 +14,10 @@ from tracelens_core import NotApplicable, Report
 from tracelens_core.cells import merged_notes, records
 
 UNKNOWN_PLATFORM = "Unknown GPU"
+_BASES = (
+    "This table covers the GPU's timeline, from its first event to its last. Predicted gains, and "
+    "the idle time in system findings, are of the window, which also has the host's time around it."
+)
 
 
 def analysis(report: Report) -> Analysis:
@@ -52,7 +56,7 @@ def analysis(report: Report) -> Analysis:
         precision=basis["precision"],
         hardware=_hardware(own("arch")) if "arch" in report else {},
         warnings=[*basis["warnings"], *warnings(own("diagnostics"))],
-        scope=scope,
+        scope=f"{scope} {_BASES}".strip(),
         banner=_banner(basis) if basis["is_gated"] else "",
     )
 

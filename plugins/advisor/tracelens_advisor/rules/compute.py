@@ -18,6 +18,7 @@ FLOOR_PCT, MAX_KERNELS = 0.5, 40
 # Past this share of its roofline, it is the model that is wrong.
 SUSPECT_PCT = 110
 _BANDS_PCT = (30, 60)
+_READ_WEIGHTS = ("GEMM", "GroupedGEMM", "MoE")
 
 
 class Outcome(NamedTuple):
@@ -92,8 +93,8 @@ def _finding(
         title, reason, action = f"{name} {cause.title}", cause.reason, cause.action
         evidence += f", at {top['efficiency_pct']:.1f}% of its {top['bound']} roofline."
     else:
-        share = 100 * ops["share_us"].sum() / work.total_us
-        title, action = f"{name} takes {share:.1f}% of GPU time", general_advice(top["category"])
+        time = format_time(ops["share_us"].sum() / work.devices)
+        title, action = f"{name} takes {time}", _guessed_advice(work, top["category"])
         why = "It has no roofline" if top["has_op"] else "The trace has no op or shapes for it"
         reason = f"{why}, so the saving is only an estimate: {_heuristic_pct()}% of its time."
         evidence += "."
@@ -123,6 +124,16 @@ def _finding(
         estimate=estimate,
         library=wording.library_name(top["library"]),
         rows=tuple(map(work.row, rows)),
+    )
+
+
+def _guessed_advice(work: Workload, category: str) -> str:
+    verdict = work.report.get("verdict") if category.startswith(_READ_WEIGHTS) else None
+    if verdict is None or np.isnan(batch := verdict["decode_batch"].iloc[0]):
+        return general_advice(category)
+    return (
+        "Use narrower weights, or batch more requests. "
+        f"Decode steps of {batch:.0f} tokens spend their time reading the weights."
     )
 
 

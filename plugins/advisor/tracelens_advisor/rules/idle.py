@@ -23,6 +23,10 @@ _OVERHEAD, _SYNC = "launch_overhead", "blocking_sync"
 # A sync is the root of another cause's idle time if removing it recovers this share of that.
 _ROOT_SHARE = 0.9
 _BEYOND_GRAPHS = "Graphs are in use: move the work between replays into them, or enlarge the batch."
+_IN_A_SERVER = (
+    "Have the server schedule the next step while this one runs (async or overlap scheduling). "
+    "It must read each step's tokens, but need not wait for them."
+)
 _WITHOUT_GRAPHS = "Launch fewer, larger kernels: fuse or compile the step, or enlarge the batch."
 
 
@@ -43,7 +47,7 @@ _RULES = (
         ("host_overhead", "launch_latency"),
         "no_host_overhead",
         ("frame",),
-        "Python and dispatch take longer than the kernels that they launch.",
+        "The GPU runs out of queued work while the host is in Python and dispatch.",
         'Capture the step in a graph [PyTorch: mode="reduce-overhead"], or enlarge the batch.',
     ),
     _Rule(
@@ -111,9 +115,16 @@ def findings(report: Report, setting: Setting) -> Iterator[Finding]:
             action = _BEYOND_GRAPHS
         elif one.category == _OVERHEAD and setting.is_cuda is False:
             action = _WITHOUT_GRAPHS
+        elif one.category == _SYNC and _generates_tokens(report):
+            action = _IN_A_SERVER
         if one.category in (_OVERHEAD, UNEXPLAINED):
             evidence += f" Kernels under {SHORT_KERNEL_US} µs: {short:,} of {kernels:,}."
         yield attrs.evolve(one, action=action, evidence=evidence, measures=one.measures + counts)
+
+
+def _generates_tokens(report: Report) -> bool:
+    phases = report.get("inference_phases")
+    return phases is not None and bool(phases["phase"].isin(["decode", "mixed"]).any())
 
 
 def _window_and_idle_us(report: Report) -> tuple[float, float]:
