@@ -7,7 +7,7 @@ import attrs
 import pandas as pd
 
 from tracelens_core.cells import records
-from tracelens_core.text import format_change, format_time
+from tracelens_core.text import format_change, format_time, short_kernel
 from tracelens_diff import joins
 from tracelens_diff.changes import TOTAL, with_deltas
 from tracelens_diff.partition import HOST_ONLY, IDLE
@@ -76,7 +76,7 @@ def _verdict(diff: Diff, change: Change) -> str:
         moved = any(table["delta_us"].any() for table in parts if table is not None)
         return f"{'The same time' if moved else 'No difference'}: {format_time(before)} {basis}."
     size = "" if total["delta_pct"] is None else f"{abs(total['delta_pct']):.1f}% "
-    text = f"{size}{'slower' if delta > 0 else 'faster'}: {format_time(before)} to "
+    text = f"{size}{'slower' if delta > 0 else 'less time'}: {format_time(before)} to "
     text += f"{format_time(after)} {basis} ({format_change(delta)})."
     if noise := total["noise_us"]:
         within = "within" if abs(delta) <= noise else "beyond"
@@ -143,5 +143,5 @@ def _share(row: dict[str, Any]) -> str:
 
 
 def _cut(name: str, length: int) -> str:
-    name = name.removeprefix("void ")
+    name = short_kernel(name)
     return name if len(name) <= length else name[: length - 1] + "…"

@@ -18,9 +18,9 @@ def _change(run: dict[str, Any]) -> str:
         return f"{run['name']} differs by {format_change(run['delta_us'])}"
     if round(run["delta_pct"], 1) == 0:
         return f"{run['name']} takes the same time"
-    direction = "slower" if run["delta_pct"] > 0 else "faster"
+    change = "is {:.1f}% slower" if run["delta_pct"] > 0 else "takes {:.1f}% less time"
     noisy = ", within noise" if abs(run["delta_us"]) <= (run["noise_us"] or 0) else ""
-    return f"{run['name']} is {abs(run['delta_pct']):.1f}% {direction}{noisy}"
+    return f"{run['name']} {change.format(abs(run['delta_pct']))}{noisy}"
 
 
 def _figure(run: dict[str, Any], note: str) -> Figure:
