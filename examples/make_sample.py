@@ -18,7 +18,10 @@ from tracelens_core.testing import TraceBuilder
 BATCH, TOKENS, WIDTH, HEADS, LAYERS, VOCABULARY = 8, 1024, 768, 12, 4, 32000
 ROWS, HEAD_WIDTH = BATCH * TOKENS, WIDTH // HEADS
 FLOPS_PER_US, BYTES_PER_US = 620e6, 2.5e6
+WEIGHTS = [[12 * WIDTH, WIDTH]] * LAYERS + [[VOCABULARY, WIDTH]]
+STEPS = (5, 6, 7)
 MAIN, AUTOGRAD = 1, 2
+NEXT_BATCH = "torch/utils/data/dataloader.py(728): __next__"
 BF16 = "c10::BFloat16"
 ELEMENTWISE = "void at::native::vectorized_elementwise_kernel<8, at::native::{}<c10::BFloat16>>"
 H100 = {
@@ -222,20 +225,29 @@ class Model:
             self.softmax("_log_softmax", [ROWS, VOCABULARY])
 
 
-def train_step(run: Eager, model: Model) -> None:
-    with run.frame("torch/utils/data/dataloader.py(728): __next__"):
+def load_batch(run: Eager) -> None:
+    with run.frame(NEXT_BATCH):
         for _ in range(BATCH):
             with run.frame("data.py(18): __getitem__"), run.frame("data.py(9): tokenize"):
                 run.work(450)
     with run.span(run.trace.op, "aten::to"), run.span(run.trace.op, "aten::copy_"):
         run.copy_and_wait("Memcpy HtoD (Pageable -> Device)", 8 * ROWS)
+
+
+def compute_gradients(run: Eager, model: Model) -> None:
     model.forward()
     with run.frame("torch/_tensor.py(592): backward"):
         run.run_backward()
+
+
+def update_weights(run: Eager) -> None:
     with run.frame("torch/optim/sgd.py(105): step"):
-        for shape in [[12 * WIDTH, WIDTH]] * LAYERS + [[VOCABULARY, WIDTH]]:
+        for shape in WEIGHTS:
             kernel = ELEMENTWISE.format("CUDAFunctor_add")
             run.op("aten::add_", [shape, shape, "-0.01"], kernel, moving(shape, 3.2))
+
+
+def log_progress(run: Eager) -> None:
     with run.frame("train.py(31): log_progress"):
         with (
             run.span(run.trace.op, "aten::item"),
@@ -249,9 +261,12 @@ def write(path: Path) -> Path:
     run = Eager()
     model = Model(run)
     with run.frame("train.py(44): train"):
-        for step in (5, 6, 7):
+        for step in STEPS:
             with run.span(run.trace.annotation, f"ProfilerStep#{step}"):
-                train_step(run, model)
+                load_batch(run)
+                compute_gradients(run, model)
+                update_weights(run)
+                log_progress(run)
     return run.trace.write(
         path, traceName="synthetic: made by make_sample.py", deviceProperties=[H100]
     )

@@ -1,0 +1,180 @@
+"""Writes the manual's other sample traces to `samples/`, in the working folder.
+
+Like the first sample they are synthetic: no GPU was involved.
+
+| Path | Holds |
+|---|---|
+| `fixed.json.gz` | The first sample's run, with its three faults fixed |
+| `ranks/` | Four data-parallel ranks of that model, of which rank 2 prepares its batches itself |
+| `server/` | Steps of an inference server, annotated as vLLM's are, and the capture of its graph |
+"""
+
+import math
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import make_sample as gpt
+from make_sample import BATCH, HEAD_WIDTH, HEADS, ROWS, STEPS, TOKENS, WIDTH, Eager
+
+HEADER = {"traceName": "synthetic: made by make_runs.py", "deviceProperties": [gpt.H100]}
+RANKS, STRAGGLER = 4, 2
+LINK_BYTES_PER_US = 300e3
+REQUESTS, PROMPT, CONTEXT = 32, 2048, 2100
+SERVER_WIDTH, SERVER_HEADS, SERVER_LAYERS = 4096, 32, 8
+
+
+class FusedModel(gpt.Model):
+    def attention(self) -> None:
+        x = [BATCH, HEADS, TOKENS, HEAD_WIDTH]
+        name = "aten::_scaled_dot_product_flash_attention"
+        time = 2 * math.prod(x) * TOKENS / (gpt.FLOPS_PER_US / 2)
+
+        def gradients() -> None:
+            inputs = [x] * 5 + [x[:3], "", "", str(TOKENS), str(TOKENS), "0.", "True"]
+            self.run.op(f"{name}_backward", inputs, "pytorch_flash::flash_bwd_kernel", 2.5 * time)
+
+        with self.module("Attention", "model.py(21): forward"):
+            self.linear(WIDTH, 3 * WIDTH)
+            backward = ("ScaledDotProductFlashAttentionBackward0", gradients)
+            inputs = [x, x, x, "0.", "True"]
+            self.run.op(name, inputs, "pytorch_flash::flash_fwd_kernel", time, backward)
+            self.linear(WIDTH, WIDTH)
+
+
+def take_ready_batch(run: Eager) -> None:
+    with run.frame(gpt.NEXT_BATCH):
+        run.work(40)
+    with run.span(run.trace.op, "aten::to"), run.span(run.trace.op, "aten::copy_"):
+        copy = "Memcpy HtoD (Pinned -> Device)"
+        run.launch(copy, 3, "cudaMemcpyAsync", category="gpu_memcpy", args={"bytes": 8 * ROWS})
+
+
+def write_fixed(path: Path) -> Path:
+    run = Eager()
+    with run.frame("train.py(44): train"):
+        for step in STEPS:
+            with run.span(run.trace.annotation, f"ProfilerStep#{step}"):
+                take_ready_batch(run)
+                gpt.compute_gradients(run, FusedModel(run))
+                gpt.update_weights(run)
+    return run.trace.write(path, **HEADER)
+
+
+def all_reduce(runs: list[Eager]) -> None:
+    """Each rank's kernel starts when that rank is ready, and all end together."""
+    elements = sum(map(math.prod, gpt.WEIGHTS))
+    args = {
+        "Collective name": "allreduce",
+        "In msg nelems": elements,
+        "Out msg nelems": elements,
+        "dtype": "BFloat16",
+        "Group size": RANKS,
+        "Process Group Name": "0",
+        "Process Group Ranks": str(list(range(RANKS))),
+    }
+    transfer = 2 * elements * 2 * (RANKS - 1) / RANKS / LINK_BYTES_PER_US
+    end = max(run.gpu for run in runs) + transfer
+    for run in runs:
+        with run.span(run.trace.op, "record_param_comms", args=args):
+            launch = run.trace.launch(run.host, 4)
+            run.host += 4
+        kernel, start = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL", run.gpu + 1
+        run.trace.kernel(kernel, start, end - start, launch=launch, args=args)
+        run.gpu = end
+
+
+def write_ranks(folder: Path) -> Path:
+    runs = [Eager() for _ in range(RANKS)]
+    for step in STEPS:
+        with ExitStack() as steps:
+            for rank, run in enumerate(runs):
+                steps.enter_context(run.span(run.trace.annotation, f"ProfilerStep#{step}"))
+                (gpt.load_batch if rank == STRAGGLER else take_ready_batch)(run)
+                gpt.compute_gradients(run, FusedModel(run))
+            all_reduce(runs)
+            for run in runs:
+                gpt.update_weights(run)
+                gpt.log_progress(run)
+    for rank, run in enumerate(runs):
+        job = {"backend": "nccl", "rank": rank, "world_size": RANKS}
+        run.trace.write(folder / f"rank{rank}.json.gz", distributedInfo=job, **HEADER)
+    return folder
+
+
+def server_ops(tokens: int) -> list[tuple[str, list[Any], str, float]]:
+    """The name, inputs, kernel and time of each op in a forward pass over so many tokens."""
+    x, wide = [tokens, SERVER_WIDTH], [tokens, 3 * SERVER_WIDTH]
+    heads = [tokens, SERVER_HEADS, SERVER_WIDTH // SERVER_HEADS]
+    cached = [tokens, SERVER_HEADS // 4, heads[2]]
+
+    def product(k: int, n: int) -> tuple[str, list[Any], str, float]:
+        time = max(2 * tokens * k * n / gpt.FLOPS_PER_US, gpt.moving([k, n], 1.1))
+        return "aten::mm", [[tokens, k], [k, n]], f"nvjet_tst_{n // 64}x64_64x6_v_bz_TNN", time
+
+    attention = gpt.moving([REQUESTS, CONTEXT, *cached[1:]], 2.4)
+    attention += 2 * SERVER_WIDTH * (tokens - REQUESTS) ** 2 / (gpt.FLOPS_PER_US / 2)
+    return SERVER_LAYERS * [
+        ("_C::rms_norm", [x, x, x[1:], "1e-05"], "rms_norm_kernel", gpt.moving(x, 3)),
+        product(SERVER_WIDTH, 3 * SERVER_WIDTH // 2),
+        ("vllm::unified_attention_with_output", [heads, cached, cached, heads],
+         "kernel_unified_attention_2d", attention),
+        product(SERVER_WIDTH, SERVER_WIDTH),
+        product(SERVER_WIDTH, 6 * SERVER_WIDTH),
+        ("_C::silu_and_mul", [wide, [tokens, 6 * SERVER_WIDTH]], "silu_and_mul_kernel",
+         gpt.moving(wide, 3.3)),
+        product(3 * SERVER_WIDTH, SERVER_WIDTH),
+    ]  # fmt: skip
+
+
+def step_name(prefills: int) -> str:
+    def sums(requests: int, new: int, keys: int) -> str:
+        values = {"sq": new, "sk": keys, "sqsq": new * new, "sqsk": new * keys}
+        return f"{requests}({''.join(f'{name}{requests * one}' for name, one in values.items())})"
+
+    context, generation = sums(prefills, PROMPT, PROMPT), sums(REQUESTS - prefills, 1, CONTEXT)
+    return f"execute_{REQUESTS + prefills * (PROMPT - 1)}_context_{context}_generation_{generation}"
+
+
+def write_capture(path: Path) -> None:
+    run = Eager()
+    run.trace.launch(run.host, name="cudaStreamBeginCapture")
+    run.work(5)
+    for op in server_ops(REQUESTS):
+        run.op(*op)
+    run.trace.launch(run.host, name="cudaStreamEndCapture")
+    # While a graph is captured, launches are recorded and nothing runs.
+    run.trace.write(path, [one for one in run.trace.events() if one["cat"] != "kernel"], **HEADER)
+
+
+def replay_graph(run: Eager) -> None:
+    launch = run.trace.launch(run.host, 30, name="cudaGraphLaunch")
+    run.host += 30
+    run.gpu = max(run.gpu, run.host)
+    for _, _, kernel, time in server_ops(REQUESTS):
+        run.trace.kernel(kernel, run.gpu + 1, time + 2, launch=launch)
+        run.gpu += time + 3
+
+
+def write_server(folder: Path) -> Path:
+    run = Eager()
+    for step in range(40):
+        prefills = int(step % 10 == 4)
+        with run.frame("scheduler.py(210): schedule"):
+            run.work(600)
+        with run.span(run.trace.annotation, step_name(prefills)):
+            if prefills:
+                for op in server_ops(REQUESTS + PROMPT - 1):
+                    run.op(*op)
+            else:
+                replay_graph(run)
+            with run.span(run.trace.op, "aten::to"), run.span(run.trace.op, "aten::copy_"):
+                run.copy_and_wait("Memcpy DtoH (Device -> Pinned)", 8 * REQUESTS)
+    write_capture(folder / "capture_traces" / f"bs_{REQUESTS}_rank0.json.gz")
+    return run.trace.write(folder / "trace.json.gz", **HEADER)
+
+
+if __name__ == "__main__":
+    print(write_fixed(Path("samples/fixed.json.gz")))
+    print(write_ranks(Path("samples/ranks")))
+    print(write_server(Path("samples/server")))
