@@ -135,7 +135,7 @@ def test_selection_pulls_in_what_is_required_and_leaves_sinks_on(install):
     pipeline = Pipeline(["zeta"])
     answers = [pipeline.classify_op(name) for name in ("zeta", "needed", "unwanted")]
     assert answers == ["extra_zeta", "extra_needed", None]
-    sinks = [sink.name for _, sink in pipeline.plugins.collect("sinks", pipeline=pipeline)]
+    sinks = [sink.name for _, sink in pipeline._plugins.collect("sinks", pipeline=pipeline)]
     assert "extra_unwanted" in sinks
     with pytest.raises(InputError, match="Did you mean 'needed'"):
         Pipeline(["neded"])
@@ -144,14 +144,14 @@ def test_selection_pulls_in_what_is_required_and_leaves_sinks_on(install):
 def test_an_installed_plugin_may_also_be_given_as_an_object(install):
     install("zeta", ANSWERS)
     pipeline = Pipeline(["core", importlib.import_module("extra_zeta")])
-    assert (pipeline.classify_op("zeta"), pipeline.plugins.failures) == ("extra_zeta", [])
+    assert (pipeline.classify_op("zeta"), pipeline.failures) == ("extra_zeta", [])
 
 
 def test_a_third_party_outranks_the_bundled_plugins(install):
     install("zeta", ANSWERS)
     pipeline = Pipeline()
     assert pipeline.classify_op("aten::mm") == "extra_zeta"
-    assert (pipeline.plugins.all[0].name, pipeline.plugins.all[-1].name) == ("zeta", "core")
+    assert (pipeline._plugins.all[0].name, pipeline._plugins.all[-1].name) == ("zeta", "core")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def main(name: str) -> None:
     report = tracelens_core.analyse(builder.build(), plugins=[name], tables="*")
     assert dict(report)["ops_summary"]["total_direct_kernel_time_sum"].tolist() == [20]
     report.sections()
-    assert not report.pipeline.plugins.failures, report.pipeline.plugins.failures
+    assert not report.pipeline.failures, report.pipeline.failures
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def tables(pipeline: Pipeline) -> Iterator[str]:
 
 def commands(pipeline: Pipeline) -> Iterator[str]:
     yield f"# Commands\n\n{NOTICE}"
-    found = {c.name: c for _, c in pipeline.plugins.collect("commands") if not c.hidden}
+    found = {c.name: c for _, c in pipeline._plugins.collect("commands") if not c.hidden}
     for name in sorted(found, key=lambda name: (name != "run", name)):
         yield from _help(f"tracelens {name}", found[name])
 

@@ -50,7 +50,7 @@ from .pipeline import Pipeline as Pipeline, analyse as analyse, open_report as o
 from .ranks.discovery import Candidate as Candidate
 from .reading.database import Database as Database, open_database as open_database
 from .reading.formats import likely_plugin as likely_plugin
-from .reading.json_repair import RecordDecoder as RecordDecoder, decode_records as decode_records
+from .reading.json_repair import decode_records as decode_records
 from .reading.json_stream import JsonStream as JsonStream
 from .reading.source import Source as Source
 from .report import Report as Report

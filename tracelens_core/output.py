@@ -45,7 +45,7 @@ def plan_outputs(
     """Find each output's sink, and refuse now what could not be written after the long read."""
     targets = []
     for output in dict.fromkeys(outputs):
-        sinks = pipeline.plugins.collect("sinks", pipeline=pipeline)
+        sinks = pipeline._plugins.collect("sinks", pipeline=pipeline)
         if output == STANDARD_OUTPUT:
             targets.append(
                 Target(None, *next(pair for pair in sinks if ".json" in pair[1].suffixes))
@@ -116,7 +116,7 @@ def write_outputs(report: Report, targets: Sequence[Target]) -> list[Path]:
                     )
                     scratch = attempt.enter_context(place)
                     with (
-                        report.pipeline.plugins.blaming(target.plugin, f"write {name}"),
+                        report.pipeline._plugins.blaming(target.plugin, f"write {name}"),
                         _explained(name),
                     ):
                         target.sink.write(report, scratch)
@@ -124,7 +124,7 @@ def write_outputs(report: Report, targets: Sequence[Target]) -> list[Path]:
                             _attach(report, scratch)
                     commits.push(attempt.pop_all())
             except PluginError as error:
-                report.pipeline.plugins.record(error)
+                report.pipeline._plugins.record(error)
             except NotApplicable as reason:
                 refusals.append(InputError(f"{name}: cannot be written, because {reason}"))
             else:

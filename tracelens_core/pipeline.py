@@ -46,12 +46,12 @@ class Pipeline:
         self._objects = [plugin for plugin in chosen if not isinstance(plugin, str)]
         if names := [plugin.strip() for plugin in chosen if isinstance(plugin, str) and plugin]:
             options["plugins"] = names
-        self.plugins = Plugins(self._objects)
-        classes = option_classes(self.plugins)
-        self.settings = (read_config(Path(config), classes) if config else {}) | options
-        self._options = instantiate([cls for _, cls in classes], self.settings)
+        self._plugins = Plugins(self._objects)
+        classes = option_classes(self._plugins)
+        self._settings = (read_config(Path(config), classes) if config else {}) | options
+        self._options = instantiate([cls for _, cls in classes], self._settings)
         if selected := self.options(RunOptions).plugins:
-            self.plugins.select(selected)
+            self._plugins.select(selected)
         self._kernels: dict[tuple[str, str | None], KernelInfo] = {}
 
     @classmethod
@@ -64,18 +64,18 @@ class Pipeline:
     @property
     def failures(self) -> list[PluginError]:
         """The plugins that have failed so far. A command that has any exits with 3."""
-        return self.plugins.failures
+        return self._plugins.failures
 
     def uses(self, plugin: str) -> bool:
         """Whether a plugin is installed and selected."""
-        return self.plugins.is_active(plugin)
+        return self._plugins.is_active(plugin)
 
     def changed(self, **options: Any) -> Pipeline:
         """A pipeline with these options in place of this one's. Its failures count here too."""
-        other = Pipeline._of(self._objects, self.settings | options)
+        other = Pipeline._of(self._objects, self._settings | options)
         for failure in other.failures:
-            self.plugins.record(failure)
-        other.plugins.failures = self.failures
+            self._plugins.record(failure)
+        other._plugins.failures = self.failures
         return other
 
     def options(self, kind: type[T]) -> T:
@@ -121,19 +121,19 @@ class Pipeline:
 
     def saved_report(self, path: PathLike) -> Report | None:
         """The report that a sink can read at this path; None if it is something else."""
-        for plugin, sink in self.plugins.collect("sinks", pipeline=self):
-            with self.plugins.blaming(plugin, f"read {path}"):
+        for plugin, sink in self._plugins.collect("sinks", pipeline=self):
+            with self._plugins.blaming(plugin, f"read {path}"):
                 if sink.read and Path(path).exists() and (tables := sink.read(Path(path))):
                     return FixedReport(self, os.fspath(path), tables)
         return None
 
     @cached_property
     def _loaders(self) -> list[tuple[str, Loader]]:
-        return self.plugins.collect("loaders", pipeline=self)
+        return self._plugins.collect("loaders", pipeline=self)
 
     def _loader_for(self, source: Source) -> tuple[str, Loader] | None:
         for plugin, loader in self._loaders:
-            with self.plugins.reporting(plugin, "examine the input"):
+            with self._plugins.reporting(plugin, "examine the input"):
                 if loader.claims(source):
                     return plugin, loader
         return None
@@ -141,9 +141,9 @@ class Pipeline:
     def load(self, source: Source) -> Iterator[Trace]:
         """The traces in a source, one at a time, as their loader gives them."""
         if not (claim := self._loader_for(source)):
-            raise unclaimed(source, self.plugins)
+            raise unclaimed(source, self._plugins)
         count = 0
-        with self.plugins.blaming(claim[0], f"read {source.name}"):
+        with self._plugins.blaming(claim[0], f"read {source.name}"):
             for count, trace in enumerate(claim[1].load(source), 1):  # noqa: B007
                 for entry in source.diagnostics:
                     trace.diagnostics.add(entry)
@@ -153,24 +153,24 @@ class Pipeline:
 
     def build_tree(self, trace: Trace) -> tuple[Trace, Tree]:
         """The trace in tree order, with its tree; for companion traces that a refiner loads."""
-        for plugin, parent in self.plugins.answers("build_tree", trace=trace, pipeline=self):
-            with self.plugins.reporting(plugin, "build the tree"):
+        for plugin, parent in self._plugins.answers("build_tree", trace=trace, pipeline=self):
+            with self._plugins.reporting(plugin, "build the tree"):
                 return arrange(trace, parent)
-        raise self.plugins.failures[-1]
+        raise self._plugins.failures[-1]
 
     def report(self, trace: Trace, name: str) -> Report:
         """Build the tree, run the refiners, and give the lazy report."""
         trace, tree = self.build_tree(trace)
-        refiners = self.plugins.collect("refiners", pipeline=self)
+        refiners = self._plugins.collect("refiners", pipeline=self)
         for plugin, refiner in sorted(refiners, key=lambda pair: pair[1].order):
-            with self.plugins.optional(plugin, f"run the refiner {refiner.name}"):
+            with self._plugins.optional(plugin, f"run the refiner {refiner.name}"):
                 trace, tree = refiner.refine(trace, tree)
         return Report(self, name, trace.diagnostics, (trace, tree))
 
     @cached_property
     def tables(self) -> dict[str, tuple[str, Table]]:
         """Every declared table and its plugin, the built-in ones first."""
-        declared = self.plugins.collect("analysers", pipeline=self)
+        declared = self._plugins.collect("analysers", pipeline=self)
         best = {table.name: (plugin, table) for plugin, table in reversed(declared)}
         order = sorted(declared, key=lambda pair: pair[0] != BUILT_IN)
         always = {table.name: (BUILT_IN, table) for table in (*ALWAYS, RANKS)}
@@ -192,12 +192,12 @@ class Pipeline:
 
     @cached_property
     def _summary_parts(self) -> list[tuple[str, Headline | Section]]:
-        parts = self.plugins.collect("summary", pipeline=self)
+        parts = self._plugins.collect("summary", pipeline=self)
         return sorted(parts, key=lambda pair: pair[0] != BUILT_IN)
 
     @cached_property
     def archs(self) -> list[Arch]:
-        return [arch for _, arch in self.plugins.collect("archs", pipeline=self)]
+        return [arch for _, arch in self._plugins.collect("archs", pipeline=self)]
 
     @cached_property
     def arch(self) -> Arch | None:
@@ -206,19 +206,19 @@ class Pipeline:
         return named_arch(name, self.archs) if name else None
 
     def perf_model(self, call: OpCall) -> Cost | None:
-        cost: Cost | None = self.plugins.first("perf_model", call=call, pipeline=self)
+        cost: Cost | None = self._plugins.first("perf_model", call=call, pipeline=self)
         return cost
 
     def classify_op(self, name: str) -> str | None:
-        category: str | None = self.plugins.first("classify_op", name=name, pipeline=self)
+        category: str | None = self._plugins.first("classify_op", name=name, pipeline=self)
         return category
 
     def classify_kernel(self, name: str, parent_op: str | None = None) -> KernelInfo:
         if (name, parent_op) not in self._kernels:
             fields: dict[str, Any] = {}
             asked = {"name": name, "parent_op": parent_op, "pipeline": self}
-            for plugin, info in self.plugins.answers("classify_kernel", **asked):
-                with self.plugins.reporting(plugin, "classify a kernel"):
+            for plugin, info in self._plugins.answers("classify_kernel", **asked):
+                with self._plugins.reporting(plugin, "classify a kernel"):
                     known = attrs.asdict(info, recurse=False, filter=lambda _, v: v is not None)
                     fields = known | fields
             self._kernels[name, parent_op] = KernelInfo(**fields)

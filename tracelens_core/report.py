@@ -70,7 +70,7 @@ class Report(Mapping[str, pd.DataFrame]):
 
     def predict(self, factors: Floats) -> float | None:
         """Ask the `predict` hook. None if no plugin can tell."""
-        window_us: float | None = self.pipeline.plugins.first(
+        window_us: float | None = self.pipeline._plugins.first(
             "predict", report=self, factors=factors
         )
         return window_us
@@ -116,12 +116,12 @@ class Report(Mapping[str, pd.DataFrame]):
         if name not in self._built and name not in self._left_out:
             self._building.append(name)
             try:
-                with self.pipeline.plugins.blaming(self.pipeline.tables[name][0], f"build {name}"):
+                with self.pipeline._plugins.blaming(self.pipeline.tables[name][0], f"build {name}"):
                     self._built[name] = self._build(table)
             except NotApplicable as reason:
                 self._left_out[name] = reason
             except PluginError as error:
-                self.pipeline.plugins.record(error)
+                self.pipeline._plugins.record(error)
                 self._left_out[name] = NotApplicable(f"plugin {error.plugin} failed")
                 self._left_out[name].__cause__ = error
             finally:
@@ -163,7 +163,7 @@ class Report(Mapping[str, pd.DataFrame]):
         found: list[Metric] = []
         for plugin, headline in self.pipeline._summary_parts:
             if isinstance(headline, Headline) and headline.scope in self._scopes:
-                with self.pipeline.plugins.optional(plugin, "add to the summary"):
+                with self.pipeline._plugins.optional(plugin, "add to the summary"):
                     found += headline.build(self)
         return found
 
@@ -174,7 +174,7 @@ class Report(Mapping[str, pd.DataFrame]):
         built, replaced = {}, set[str]()
         # Those that replace others go first, so that what they replace is never built.
         for plugin, section in sorted(own, key=lambda pair: not pair[1].replaces):
-            with self.pipeline.plugins.optional(plugin, "add to the screen"):
+            with self.pipeline._plugins.optional(plugin, "add to the screen"):
                 if section.title not in replaced and len(content := section.build(self)):
                     built[id(section)] = content
                     replaced.update(section.replaces)
@@ -184,7 +184,7 @@ class Report(Mapping[str, pd.DataFrame]):
     def notes(self) -> list[Diagnostic]:
         """The counters so far, with failed plugins and the tables that were left out."""
         notes = Diagnostics()
-        for failure in self.pipeline.plugins.failures:
+        for failure in self.pipeline.failures:
             notes.warn("plugin_failed", f"{failure}", remedy="Run with --debug for the traceback.")
         for entry in self.diagnostics:
             notes.add(entry)

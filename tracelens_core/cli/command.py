@@ -82,7 +82,7 @@ class PipelineCommand(click.Command):
         if "config" not in given and Path(CONFIG_NAME).is_file():
             given["config"] = CONFIG_NAME
         ctx.params["pipeline"] = pipeline = Pipeline(**given)
-        ctx.ensure_object(Invocation).failures = pipeline.plugins.failures
+        ctx.ensure_object(Invocation).failures = pipeline.failures
         return super().invoke(ctx)
 
 

@@ -33,7 +33,7 @@ def list_plugins(context: click.Context, as_json: bool) -> None:
     from tracelens_core.pipeline import Pipeline
 
     pipeline = Pipeline()
-    plugins = pipeline.plugins
+    plugins = pipeline._plugins
     context.ensure_object(Invocation).failures = plugins.failures
     rows: dict[str, dict[str, Any]] = {
         plugin.name: {"name": plugin.name, "version": plugin.version}

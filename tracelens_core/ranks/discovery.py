@@ -65,7 +65,7 @@ def find(pipeline: Pipeline, inputs: Sequence[str], notes: Diagnostics) -> list[
                     if _may_hold_traces(child, companions) and child.resolve() not in seen:
                         yield from visit(child, root, seen)
             elif path == root or _looks_like_a_rank(source, rank):
-                refusals.append(unclaimed(source, pipeline.plugins))
+                refusals.append(unclaimed(source, pipeline._plugins))
             else:
                 foreign.append(str(path.relative_to(root)))
         except InputError as error:

@@ -41,14 +41,14 @@ def _attempt(pipeline: Pipeline, candidate: Candidate, task: Task[T]) -> Outcome
     source = Source(candidate.path, pipeline.options(RunOptions), name=candidate.name)
     result: T | InputError
     try:
-        with pipeline.plugins.blaming(_owner(task), f"work on {candidate.name}"):
+        with pipeline._plugins.blaming(_owner(task), f"work on {candidate.name}"):
             result = task(pipeline, candidate, pipeline.load(source))
     except InputError as error:
         result = InputError(str(error))
     except PluginError as error:
-        pipeline.plugins.record(error)
+        pipeline._plugins.record(error)
         result = source.refuse("a plugin failed on it")
-    return Outcome(candidate, result, list(pipeline.plugins.failures))
+    return Outcome(candidate, result, list(pipeline.failures))
 
 
 def _owner(task: Task[T]) -> str:
@@ -82,7 +82,7 @@ def run_all(
         outcomes = _in_workers(pipeline, candidates, task, jobs)
     for done, outcome in enumerate(outcomes, 1):
         for failure in outcome.failures:
-            pipeline.plugins.record(failure)
+            pipeline._plugins.record(failure)
         if progress:
             progress(done / len(candidates))
         yield outcome.candidate, outcome.result
@@ -90,7 +90,7 @@ def run_all(
 
 def _executor(pipeline: Pipeline) -> Executor:
     offered: list[Executor] = [
-        one for _, one in pipeline.plugins.collect("executors", pipeline=pipeline)
+        one for _, one in pipeline._plugins.collect("executors", pipeline=pipeline)
     ]
     implied = next((one.name for one in offered if one.implied), _LOCAL)
     name = pipeline.options(RunOptions).executor or implied
@@ -123,7 +123,7 @@ def _in_pool(
     jobs: int,
     unfinished: list[Candidate],
 ) -> Iterator[Outcome[T]]:
-    settings = dict(pipeline.settings)
+    settings = dict(pipeline._settings)
     if (arch := pipeline.options(RunOptions).arch) and Path(arch).is_file():
         settings["arch"] = str(Path(arch).absolute())  # a remote worker starts elsewhere
     finished = set()

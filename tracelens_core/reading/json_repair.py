@@ -104,11 +104,6 @@ class RecordDecoder(Generic[T]):
         except UNDECODABLE:
             return None
 
-    def each(self, records: Sequence[msgspec.Raw]) -> list[T]:
-        """One result for each record, such as the `args` that a first pass left as Raw."""
-        decoded = self.array(b"[%b]" % b",".join(records))
-        return [self.one(bytes(record)) for record in records] if decoded is None else decoded
-
     def one(self, record: bytes) -> T:
         """The record, or a blank one if it cannot be saved, so that positions are kept."""
         try:

@@ -44,7 +44,7 @@ def beside(trace: Path, ending: str) -> Path:
 def read(pipeline: Pipeline, *inputs: Path, tables: Sequence[str] | None = None) -> Report:
     for path in filter(Path.is_file, inputs):
         plugin = likely_plugin(Source(path, pipeline.options(RunOptions)))
-        if plugin and not pipeline.plugins.is_active(plugin):
+        if plugin and not pipeline.uses(plugin):
             raise InputError(
                 f"{path}: this script does not read {plugin} traces. Use that format's script, "
                 "or `tracelens run`."
@@ -88,7 +88,7 @@ class Outputs:
         pipeline = source.pipeline
         found = {name: table for name, table in tables.items() if table is not None}
         print_warnings(source)
-        if not found and not pipeline.plugins.failures:
+        if not found and not pipeline.failures:
             why = " ".join(f"{note.message} {note.remedy}".strip() for note in source.notes())
             raise InputError(f"{source.name}: there is no table to write. {why}".strip())
         report = _Exactly(pipeline, source.name, found)
@@ -100,7 +100,7 @@ class Outputs:
             shown = {name: found[name] for name in in_markdown or found if name in found}
             with staged(self.markdown) as scratch:
                 scratch.write_text("".join(_markdown(shown)), "utf-8", "backslashreplace")
-        for failure in pipeline.plugins.failures:
+        for failure in pipeline.failures:
             raise failure
         for path in filter(None, (self.workbook, self.folder, self.markdown)):
             complain(f"wrote {path}")

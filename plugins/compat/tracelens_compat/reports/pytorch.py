@@ -109,8 +109,7 @@ def _analysed(args: Namespace, extension: ExtensionFile) -> tuple[Report, Groupe
     def split_by(chosen: tuple[str, ...]) -> Report:
         if list(chosen) == labels:
             return report
-        pipeline = Pipeline(plugins, group_by=chosen, **options)
-        pipeline.plugins.failures = report.pipeline.plugins.failures
+        pipeline = report.pipeline.changed(group_by=chosen)
         # The models' doubts are the same in every view, and are counted in one.
         notes = report.diagnostics if chosen == roofline_labels else Diagnostics()
         return Report(pipeline, report.name, notes, (report.trace, report.tree))
