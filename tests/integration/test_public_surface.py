@@ -1,0 +1,38 @@
+"""What programs rely on: names, signatures, hooks, flags, options, columns and routes."""
+
+import ast
+
+import pin_surface
+import public_names
+import pytest
+
+
+@pytest.fixture(scope="module")
+def surface():
+    return pin_surface.surface()
+
+
+def test_nothing_that_was_public_has_gone_or_changed(surface):
+    gone = sorted(pin_surface.pinned() - surface)
+    assert not gone, "programs rely on these, so bring them back:\n" + "\n".join(gone)
+
+
+def test_nothing_becomes_public_by_accident(surface):
+    new = sorted(surface - pin_surface.pinned())
+    assert not new, "if these are meant to last, run tools/pin_surface.py:\n" + "\n".join(new)
+
+
+def test_plugins_import_only_public_names():
+    public = {module.__name__: set(module.__all__) for module in public_names.modules()}
+    public["tracelens_core"] |= {name.partition(".")[2] for name in public}
+    patterns = ("plugins/*/tracelens_*/**/*.py", "examples/tracelens-*/**/*.py")
+    imported = {
+        (node.module, alias.name)
+        for pattern in patterns
+        for path in public_names.ROOT.glob(pattern)
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("tracelens_core")
+        for alias in node.names
+    }
+    assert ("tracelens_core", "hookimpl") in imported
+    assert not {(module, name) for module, name in imported if name not in public.get(module, ())}
