@@ -2,6 +2,7 @@
 
     python benchmarks/compare.py TRACE [--runs N] [--skip-hta] [-- ARGUMENTS OF tracelens run]
 
+CSV files are always written; `{out}` in an argument stands for the scratch folder.
 Each is a whole process. Memory is the peak of the resident sizes of all its processes together.
 HolisticTraceAnalysis is installed from PyPI into .venv-hta on first use.
 """
@@ -88,7 +89,9 @@ def main() -> None:
     options = parser.parse_args(own)
 
     with tempfile.TemporaryDirectory() as out:
-        run = [sys.executable, "-m", "tracelens_core", "run", options.trace, "-o", out, *extra]
+        extra = [argument.replace("{out}", out) for argument in extra]
+        run = [sys.executable, "-m", "tracelens_core", "run", options.trace, "-o", f"{out}/csv"]
+        run += extra
         commands = {"json.load": [sys.executable, "-c", JSON_LOAD, options.trace], "tracelens": run}
         if not options.skip_hta:
             commands[HTA] = [hta_python(), "-c", HTA_BREAKDOWN, options.trace]

@@ -90,13 +90,16 @@ def _near_overruns(start: Ints, end: Ints, around: Ints) -> Mask:
 
 
 def _nest_one_by_one(trace: Trace, rows: Ints, starts: Ints, ends: Ints, parent: Ints) -> int:
+    are_ops = trace.kind[rows] == Kind.OP
     stack: list[tuple[int, int]] = []
     top, top_end = -1, _NEVER
     overruns = 0
     for first in range(0, len(rows), _BATCH):
-        batch = [column[first : first + _BATCH].tolist() for column in (rows, starts, ends)]
+        batch = [
+            column[first : first + _BATCH].tolist() for column in (rows, starts, ends, are_ops)
+        ]
         found = []
-        for row, start, end in zip(*batch, strict=True):
+        for row, start, end, is_op in zip(*batch, strict=True):
             while start >= top_end:
                 top, top_end = stack.pop()
             if end > top_end:
@@ -105,11 +108,11 @@ def _nest_one_by_one(trace: Trace, rows: Ints, starts: Ints, ends: Ints, parent:
                     if top_end - start >= _TOLERANCE_NS:
                         overran = True
                         # Cutting an op short would cost it its later launches.
-                        if trace.kind[row] != Kind.OP:
+                        if not is_op:
                             break
                     top, top_end = stack.pop()
                 # A short op that lies mostly past the end would lose its launches too.
-                while end - top_end > top_end - start and trace.kind[row] == Kind.OP:
+                while is_op and end - top_end > top_end - start:
                     top, top_end = stack.pop()
                 overruns += overran
                 end = min(end, top_end)

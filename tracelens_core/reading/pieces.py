@@ -27,13 +27,13 @@ def cuts(text: bytearray, opening: bytes) -> list[re.Match[bytes]]:
     return [c for c in found if text.startswith(opening, c.end()) or c.end() == len(text)] or found
 
 
-def as_array(text: bytes | bytearray, end: int) -> bytes:
+def as_array(text: bytearray, end: int) -> bytes:
     with memoryview(text) as view:
         return b"".join([b"[", view[:end], b"]"])
 
 
 class _Piece(NamedTuple):
-    text: bytes
+    text: bytearray
     records_end: int  # 0 if it ends at no cut
 
 
@@ -47,7 +47,7 @@ class Pieces:
         self._ahead: deque[tuple[_Piece, Future[Any]]] = deque()
         self._crew: _Crew | None = None
 
-    def take_text(self) -> bytes | None:
+    def take_text(self) -> bytearray | None:
         piece = self._ahead.popleft()[0] if self._ahead else self._cut()
         return piece.text if piece else None
 
@@ -92,10 +92,12 @@ class Pieces:
         text = self._uncut[: self._size] if len(self._uncut) > 2 * self._size else self._uncut
         inner = [cut for cut in cuts(text, self.opening) if cut.end() < len(text)]
         records_end, end = (inner[-1].start() + 1, inner[-1].end()) if inner else (0, len(text))
-        with memoryview(self._uncut) as view:
-            piece = _Piece(view[:end].tobytes(), records_end)
-        del self._uncut[:end]
-        return piece if end else None
+        if text is self._uncut:  # the piece keeps the buffer, which saves a copy
+            self._uncut = text[end:]
+        else:
+            del self._uncut[:end]
+        del text[end:]
+        return _Piece(text, records_end) if end else None
 
 
 class _Crew:
