@@ -9,6 +9,7 @@ HolisticTraceAnalysis is installed from PyPI into .venv-hta on first use.
 
 import argparse
 import contextlib
+import itertools
 import os
 import statistics
 import subprocess
@@ -24,6 +25,7 @@ import psutil
 
 HTA = "HolisticTraceAnalysis"
 SAMPLE_INTERVAL_S = 0.02
+SAMPLES_PER_SEARCH = 15
 
 JSON_LOAD = """
 import gzip, json, sys
@@ -49,9 +51,15 @@ def measure(command: Sequence[object]) -> Measurement:
     with tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), stdout=log, stderr=log)
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, _resident_bytes(process))
+        peak, members = 0, [process]
+        for sample in itertools.count():
+            if process.poll() is not None:
+                break
+            # Finding children reads every process's entry, which would take a core from them.
+            if not sample % SAMPLES_PER_SEARCH:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    members = [process, *process.children(recursive=True)]
+            peak = max(peak, _resident_bytes(members))
             time.sleep(SAMPLE_INTERVAL_S)
         seconds = time.perf_counter() - began
         if process.returncode:
@@ -60,12 +68,11 @@ def measure(command: Sequence[object]) -> Measurement:
     return Measurement(seconds, peak)
 
 
-def _resident_bytes(process: psutil.Process) -> int:
+def _resident_bytes(processes: Sequence[psutil.Process]) -> int:
     total = 0
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for member in (process, *process.children(recursive=True)):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                total += member.memory_info().rss
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
     return total
 
 

@@ -1,5 +1,6 @@
 """What every loader of Chrome's Trace Event JSON needs: exact times, and begin/end pairs."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -22,8 +23,8 @@ def nanoseconds(microseconds: Sequence[float] | Sequence[Decimal]) -> Ints:
             [round(t * 1000) if t.is_finite() and 0 <= t < _MAX_US else -1 for t in exact],
             np.int64,
         )
-    times = np.fromiter(microseconds, np.float64, len(microseconds))
-    times[~((times >= 0) & (times < _MAX_US))] = -0.001
+    times = np.frombuffer(struct.pack(f"{len(microseconds)}d", *microseconds))  # quicker than numpy
+    times = np.where((times >= 0) & (times < _MAX_US), times, -0.001)
     # The fraction is scaled apart, since the product would have more digits than a float holds.
     whole = np.floor(times)
     result: Ints = whole.astype(np.int64) * 1000 + np.rint((times - whole) * 1000).astype(np.int64)

@@ -12,32 +12,43 @@ def host_ops(report: Report) -> pd.DataFrame:
     counted = ((trace.kind == Kind.OP) | (trace.kind == Kind.RUNTIME)) & ~trace.grafted
     if not counted.any():
         counted = trace.kind == Kind.FRAME
-    rows = np.flatnonzero(counted)
+    rows = np.flatnonzero(counted).astype(np.int32)
     if not len(rows):
         raise trace.lacks("ops")
-    name, duration, count = trace.name[rows], trace.duration[rows], len(trace.names)
+    name, count = trace.name[rows], len(trace.names)
     calls = np.bincount(name, minlength=count)
     table = pd.DataFrame({"name": trace.names, "calls": calls})
     outer = _outside_their_own_kind(tree, rows, name)
+    duration = trace.duration[rows]
     table["total_us"] = np.bincount(name[outer], duration[outer], count) / 1e3
-    # Each row's caller by its place in `rows`, counted from 1, so that 0 is none.
-    above = gather(tree.nearest(counted), tree.parent[rows])
-    caller = gather(np.cumsum(counted, dtype=np.int32), above, 0)
-    own = duration - np.bincount(caller, duration, len(rows) + 1)[1:]
-    table["self_us"] = np.bincount(name, own.clip(0), count) / 1e3
+    table["self_us"] = np.bincount(name, _self_times(tree, counted, duration), count) / 1e3
     table["self_pct"] = 100 * table["self_us"] / (table["self_us"].sum() or np.nan)
     table = table[calls > 0]
     return table.sort_values(["self_us", "name"], ascending=[False, True], ignore_index=True)
 
 
+def _self_times(tree: Tree, counted: Mask, duration: Ints) -> Ints:
+    above = tree.parent[counted]
+    if not gather(counted, above, True).all():  # Python frames stand in between
+        above = gather(tree.nearest(counted), above)
+    # Each row's caller by its place among the counted; the last place stands for none.
+    caller = gather(np.cumsum(counted, dtype=np.int32), above, 0) - 1
+    own = np.append(duration, 0)
+    np.subtract.at(own, caller, duration)
+    return own.clip(0, out=own)[:-1]
+
+
 def _outside_their_own_kind(tree: Tree, rows: Ints, name: Ints) -> Mask:
     """The rows with none of their name above them: an op that calls itself counts once."""
     order = sort_order(name)
-    lift = name[order].astype(np.int64) << 32  # so that no name's subtrees reach into the next's
     rows = rows[order]
-    reached = np.maximum.accumulate(lift + tree.stop[rows])
+    place = name[order].astype(np.int64)
+    place <<= 32  # so that no name's subtrees reach into the next's
+    reached = place + tree.stop[rows]
+    np.maximum.accumulate(reached, out=reached)
+    place += rows
     outer = np.ones(len(rows), bool)
-    outer[order[1:]] = (lift + rows)[1:] >= reached[:-1]
+    outer[order[1:]] = place[1:] >= reached[:-1]
     return outer
 
 

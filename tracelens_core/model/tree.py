@@ -27,9 +27,8 @@ class Tree:
     def nearest(self, marked: Mask) -> Ints:
         """For every row, the nearest marked row at or above it, or -1."""
         size = len(marked)
-        rows = np.flatnonzero(marked)
-        is_leaf = self.stop[rows] == rows + 1
-        opens = rows[~is_leaf]
+        own = np.arange(size, dtype=np.int32)
+        opens = np.flatnonzero(marked & (self.stop - own > 1))  # a leaf answers only for itself
         closes = np.sort(self.stop[opens]).astype(np.int64)
         # The answer changes only where a marked subtree opens or closes. At a close it is the
         # last marked row that was opened at the depth then reached.
@@ -44,7 +43,7 @@ class Tree:
         answers[opens] = opens
         edges = np.flatnonzero(answers != _UNCHANGED)
         answers = np.repeat(answers[edges], np.diff(edges, append=size))
-        answers[rows] = rows
+        np.copyto(answers, own, where=marked)
         return answers
 
     def holding(self, marked: Mask) -> Mask:

@@ -13,14 +13,16 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from tracelens_core import Diagnostics, Kind, decode_records
-from tracelens_core.arrays import Interner, Ints
+from tracelens_core.arrays import Ints
 from tracelens_core.trace_events import nanoseconds
 from tracelens_pytorch import schema
 from tracelens_pytorch.schema import Event, Track
 
 Columns = dict[str, NDArray[Any]]
+Lane = tuple[str, str, int | str, int | str]  # ph, cat, pid, tid
 
 BLANK = -(1 << 63)  # in a column of integers that may be absent
+_lane_of = attrgetter("ph", "cat", "pid", "tid")
 _arguments_of = attrgetter("dims", "old_dims", "types", "strides", "values")
 
 
@@ -49,6 +51,24 @@ def _ints(values: Sequence[int]) -> Ints:
         return np.array([(value - BLANK) % (1 << 64) + BLANK for value in values])
 
 
+def _positions(values: Sequence[int]) -> Ints:
+    return np.frombuffer(struct.pack(f"{len(values)}i", *values), np.int32)
+
+
+def _numbering() -> dict[Any, int]:
+    """As an Interner, but a third quicker, since Python has shortcuts for its own types."""
+    return defaultdict(itertools.count().__next__)
+
+
+def _lanes(events: list[Event]) -> tuple[Ints, list[Lane]]:
+    """Each event's lane, and the lanes. Four look-ups cost less than making a tuple of four."""
+    number = itertools.count().__next__
+    nest: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(lambda: defaultdict(number))))
+    lane = _positions([nest[e.ph][e.cat][e.pid][e.tid] for e in events])
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(lane), prepend=-1))
+    return lane, [_lane_of(events[place]) for place in firsts.tolist()]
+
+
 def _fits(value: object) -> bool:
     return isinstance(value, int) and value.bit_length() < 64
 
@@ -70,12 +90,11 @@ class _Reader:
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         self._tables: dict[str, list[Columns]] = defaultdict(list)
-        self._values: dict[str, Interner[Any]] = defaultdict(Interner)
+        self._values: dict[str, dict[Any, int]] = defaultdict(_numbering)
         self._spans: Columns = {}
 
     def read(self, events: list[Event]) -> Batch:
-        lanes = self._values["lane"]
-        lane = _ints([lanes[e.ph, e.cat, e.pid, e.tid] for e in events]).astype(np.int32)
+        lane, lanes = _lanes(events)
         tracks = [schema.track_of(ph, cat) for ph, cat, _, _ in lanes]
         track = np.array(tracks, np.int8)[lane]
         uid = np.flatnonzero(track >= 0)
@@ -91,14 +110,15 @@ class _Reader:
                 self._read_spans(number, group, np.searchsorted(uid, places), start)
             else:
                 self._read_records(number, group, places, lane[places], start)
-        values = {name: list(interner) for name, interner in self._values.items()}
-        return Batch(dict(self._tables), values, np.bincount(lane), len(uid))
+        values = {name: list(numbers) for name, numbers in self._values.items()}
+        return Batch(dict(self._tables), values | {"lane": lanes}, np.bincount(lane), len(uid))
 
     def _add(self, table: str, **columns: NDArray[Any]) -> None:
         self._tables[table].append(columns)
 
     def _ids(self, column: str, values: Iterable[Hashable]) -> Ints:
-        return self._values[column].ids(values)
+        numbers = self._values[column]
+        return _positions([numbers[value] for value in values])
 
     def _args(self, kind: type[Any], raw: Sequence[Raw]) -> list[Any]:
         return decode_records(kind, raw, self._diagnostics)
