@@ -1,10 +1,11 @@
 """Cutting JSON text at what look like record boundaries, and decoding the pieces on every core."""
 
 import contextlib
+import pickle
 import re
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,14 @@ class _Piece(NamedTuple):
     records_end: int  # 0 if it ends at no cut
 
 
+class _Job(NamedTuple):
+    """`future` gives the result; or, if there is a `slot`, ends once the result is in that file."""
+
+    piece: _Piece
+    future: Future[Any]
+    slot: Path | None = None
+
+
 class Pieces:
     """A file's text in order. Each piece is taken once, either as text or already decoded."""
 
@@ -44,30 +53,30 @@ class Pieces:
         self.opening = b""
         self._chunks, self._size = chunks, size
         self._uncut = bytearray()
-        self._ahead: deque[tuple[_Piece, Future[Any]]] = deque()
+        self._ahead: deque[_Job] = deque()
         self._crew: _Crew | None = None
 
     def take_text(self) -> bytearray | None:
-        piece = self._ahead.popleft()[0] if self._ahead else self._cut()
+        piece = self._ahead.popleft().piece if self._ahead else self._cut()
         return piece.text if piece else None
 
     def take_decoded(self) -> Any:
         """The next piece's result; or None, which leaves the piece to be taken as text."""
-        crew = self._crew
+        crew, ahead = self._crew, self._ahead
         if not crew or not crew.is_ready():
             return None
-        while len(self._ahead) < _AHEAD * crew.workers:
-            hungry = sum(not job.done() for _, job in self._ahead) < _QUEUED * crew.workers
-            if (not hungry and self._ahead[0][1].done()) or not (piece := self._cut()):
+        while len(ahead) < _AHEAD * crew.workers:
+            hungry = sum(not job.future.done() for job in ahead) < _QUEUED * crew.workers
+            if (not hungry and ahead[0].future.done()) or not (piece := self._cut()):
                 break
             # While the workers have enough, this process decodes a share rather than wait.
-            self._ahead.append((piece, crew.decode(piece, here=not hungry)))
+            ahead.append(crew.send(piece, ahead) if hungry else crew.decode_here(piece))
         try:
-            result = self._ahead[0][1].result() if self._ahead else None
+            result = crew.result(ahead[0]) if ahead else None
         except (BrokenExecutor, OSError):
             result = self._crew = None
         if result is not None:
-            self._ahead.popleft()
+            ahead.popleft()
         return result
 
     @contextlib.contextmanager
@@ -83,7 +92,7 @@ class Pieces:
                 yield
             finally:
                 self._crew = None
-                self._uncut[:0] = b"".join(piece.text for piece, _ in self._ahead)
+                self._uncut[:0] = b"".join(job.piece.text for job in self._ahead)
                 self._ahead.clear()
 
     def _cut(self) -> _Piece | None:
@@ -101,37 +110,50 @@ class Pieces:
 
 
 class _Crew:
-    """Pieces reach the workers through scratch files, at a fraction of a pipe's cost."""
+    """Pieces and results travel in scratch files.
+
+    A pipe holds so little that a worker would wait on it whenever this process is busy decoding.
+    """
 
     def __init__(self, pool: Executor, workers: int, decode: Decode, folder: Path) -> None:
         self.workers = workers
         self._pool, self._decode, self._folder = pool, decode, folder
-        self._slots: list[Future[Any]] = []
+        self._last_use: dict[Path, Future[Any]] = {}
         self._started = pool.submit(decode, b"[]")
 
     def is_ready(self) -> bool:
         return self._started.done() and not self._started.exception()
 
-    def decode(self, piece: _Piece, *, here: bool) -> Future[Any]:
-        if piece.records_end and not here:
-            with contextlib.suppress(BrokenExecutor, OSError):
-                return self._send(piece)
-        job: Future[Any] = Future()
+    def decode_here(self, piece: _Piece) -> _Job:
+        future: Future[Any] = Future()
         array = as_array(piece.text, piece.records_end)
-        job.set_result(self._decode(array) if piece.records_end else None)
-        return job
+        future.set_result(self._decode(array) if piece.records_end else None)
+        return _Job(piece, future)
 
-    def _send(self, piece: _Piece) -> Future[Any]:
-        slot = next((n for n, job in enumerate(self._slots) if job.done()), len(self._slots))
-        path = self._folder / str(slot)
-        # Written over and never truncated, so that its pages are reused.
-        with path.open("r+b" if slot < len(self._slots) else "wb") as file:
-            file.writelines([b"[", memoryview(piece.text)[: piece.records_end], b"]"])
-        job = self._pool.submit(_decode_file, self._decode, path, piece.records_end + 2)
-        self._slots[slot : slot + 1] = [job]
-        return job
+    def send(self, piece: _Piece, awaited: Iterable[_Job]) -> _Job:
+        held = {job.slot for job in awaited}
+        free = (slot for slot, use in self._last_use.items() if use.done() and slot not in held)
+        slot = next(free, self._folder / str(len(self._last_use)))
+        if piece.records_end:
+            with contextlib.suppress(BrokenExecutor, OSError):
+                # Written over and never truncated, so that its pages are reused.
+                with slot.open("r+b" if slot in self._last_use else "wb") as file:
+                    file.writelines([b"[", memoryview(piece.text)[: piece.records_end], b"]"])
+                future = self._pool.submit(_decode_slot, self._decode, slot, piece.records_end + 2)
+                self._last_use[slot] = future
+                return _Job(piece, future, slot)
+        return self.decode_here(piece)
+
+    def result(self, job: _Job) -> Any:
+        result = job.future.result()
+        if job.slot is None:
+            return result
+        with job.slot.open("rb") as file:
+            return pickle.load(file)
 
 
-def _decode_file(decode: Decode, path: Path, size: int) -> Any:
-    with path.open("rb") as file:
-        return decode(file.read(size))
+def _decode_slot(decode: Decode, slot: Path, size: int) -> None:
+    with slot.open("r+b") as file:
+        result = decode(file.read(size))
+        file.seek(0)
+        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
