@@ -289,3 +289,11 @@ def test_the_accounts_balance_on_any_jumble_of_events(events):
     assert report["critical_path"]["time_us"].sum() == pytest.approx(window)
     assert predicted(report) == pytest.approx(window)
     assert predicted(report, gpu=0.5) <= window + 1e-6 <= predicted(report, host=2) + 2e-6
+
+
+def test_block_until_ready_is_a_wait_even_if_it_tidies_up_first(builder, run_pipeline):
+    builder.step(1, 0, 1010)
+    builder.kernel("gemm", 10, 1000, launch=builder.launch(0, 10))
+    builder.frame("api.py(3105): block_until_ready", 10, 1000)
+    builder.launch(12, 1, name="PythonRefManager::CollectGarbage")
+    assert predicted(run_pipeline(builder, plugins=PLUGINS), gpu=0.5) == pytest.approx(510)

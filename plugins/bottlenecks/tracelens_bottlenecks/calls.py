@@ -61,7 +61,9 @@ class CallKinds(NamedTuple):
         sync[~tree.outermost(sync != Sync.NONE)] = Sync.NONE
         in_python = (trace.kind == Kind.FRAME) | (trace.kind == Kind.OP)
         if (blocks := in_python & trace.named(_FRAMEWORK_SYNC.search)).any():
-            sync[tree.outermost(blocks & ~tree.holding(is_call))] = Sync.EVENT
+            # Only a sync or a launch inside tells better what it did; XLA also tidies up there.
+            told = tree.holding((sync != Sync.NONE) | trace.on_device)
+            sync[tree.outermost(blocks & ~told)] = Sync.EVENT
         return cls(is_call, sync, frees, is_call & named_among(trace, runtime, _STREAM_WAIT.search))
 
 
