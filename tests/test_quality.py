@@ -131,3 +131,12 @@ def test_missing_shapes_and_stacks_only_where_the_format_can_record_them(builder
     builder.frame("train.py(1): main", 0, 50)
     builder.call("op", 10, "k", 5, dims=[[1]])
     assert notes(capture_hints=HINTS) == {}
+
+
+def test_a_few_launches_beside_a_whole_graph_are_no_lost_records(builder, notes):
+    replay = builder.launch(0, name="cudaGraphLaunch")
+    for number in range(10):
+        builder.kernel("k", 10 + number, 1, launch=replay)
+    for start in (2, 4, 6):
+        builder.launch(start)
+    assert set(notes()) == {"graph_replays"}

@@ -101,7 +101,9 @@ def _top(table: pd.DataFrame, key: str, heading: str, count: int) -> pd.DataFram
 
 
 def top_categories(report: Report) -> pd.DataFrame:
-    return _top(report["ops_summary_by_category"], "op category", "category", _TOP_CATEGORIES)
+    top = _top(report["ops_summary_by_category"], "op category", "category", _TOP_CATEGORIES)
+    # A graph replay counts as one call, however many kernels it holds.
+    return top if report.scope == "run" or _ops_explain_it(report) else top.drop(columns="calls")
 
 
 def _ops_explain_it(report: Report) -> bool:

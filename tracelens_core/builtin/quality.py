@@ -97,9 +97,10 @@ def _lost_records(trace: Trace, events: Ints, launch: Ints) -> None:
     calls = calls[proven | trace.named(_LAUNCH.search, calls)]
     edges = trace.step_edges
     step = np.searchsorted(edges[1:-1], trace.start[calls], side="right")
-    barren = lookup(launch, calls) < 0
-    made, lost = (np.bincount(s, minlength=len(edges) - 1) for s in (step, step[barren]))
-    bad = lost > _LOST_FRACTION * made
+    # A graph's replay weighs as much as the launches that it stands for.
+    recorded = np.bincount(lookup(calls, launch) + 1, minlength=len(calls) + 1)[1:]
+    lost = np.bincount(step[recorded == 0], minlength=len(edges) - 1)
+    bad = lost > _LOST_FRACTION * (lost + np.bincount(step, recorded, len(lost)))
     bad &= lost[bad].sum() >= _MIN_LOST_LAUNCHES
     share = float(100 * np.diff(edges)[bad].sum() / ((edges[-1] - edges[0]) or 1))
     trace.diagnostics.warn(

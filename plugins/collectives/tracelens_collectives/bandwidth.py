@@ -106,6 +106,7 @@ TABLES = (
         "Latency, skew and bandwidth by collective, size and group. All-to-all-v is apart.",
         (*_SUMMARY_KEY, _FULL, *c.aggregated(*_METRICS), COUNT, _TOTAL, c.NODE_SPAN, c.KERNEL),
         nccl_summary_implicit_sync,
+        preview=("Collective name", _FULL.name, COUNT.name, f"{_BUS.name}_mean", _TOTAL.name),
         scope="any",
         needs=NEEDS,
     ),
@@ -133,5 +134,6 @@ TABLES = (
             c.KERNEL,
         ),
         nccl_implicit_sync,
+        preview=(c.COLLECTIVE_ID.name, _FULL.name, _LATENCY.name, c.START_SKEW.name, _BUS.name),
     ),
 )

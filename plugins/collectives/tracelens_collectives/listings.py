@@ -122,6 +122,7 @@ _BY_ARGUMENTS = (
     DEVICE,
     c.KERNEL,
 )
+_PREVIEW = ("Collective name", "In msg nelems", "operation_count", "dur_sum", c.KERNEL.name)
 
 TABLES = (
     Table(
@@ -129,12 +130,14 @@ TABLES = (
         "Communication kernels by their arguments. Those without metadata have blank keys.",
         _BY_ARGUMENTS,
         coll_analysis,
+        preview=_PREVIEW,
     ),
     Table(
         "nccl_summary_long",
         "Every rank's communication kernels by their arguments, with the nodes.",
         (*_BY_ARGUMENTS, c.NODE_ID, c.NODE_SPAN),
         lambda report: nccl_summary_long(report.cached(Run)),
+        preview=_PREVIEW,
         scope="any",
         needs=(*NEEDS, "coll_analysis"),
     ),
@@ -158,6 +161,7 @@ TABLES = (
             c.KERNEL,
         ),
         nccl_long,
+        preview=(c.COLLECTIVE_ID.name, "Collective name", "dur", "wait_us", "transfer_us"),
     ),
     run_table(
         "unmatched_collectives",

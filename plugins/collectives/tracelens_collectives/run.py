@@ -21,13 +21,14 @@ def run_table(
     description: str,
     columns: tuple[Column, ...],
     build: Callable[[Run], pd.DataFrame],
+    preview: tuple[str, ...] = (),
 ) -> Table:
     """A table over all ranks, or over the devices of one trace."""
 
     def built(report: Report) -> pd.DataFrame:
         return build(report.cached(Run))
 
-    return Table(name, description, columns, built, scope="any", needs=NEEDS)
+    return Table(name, description, columns, built, scope="any", needs=NEEDS, preview=preview)
 
 
 def ranked_table(report: Report, name: str) -> pd.DataFrame:

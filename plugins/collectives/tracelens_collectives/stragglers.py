@@ -190,6 +190,7 @@ TABLES = (
             DEVICE,
         ),
         straggler_summary,
+        preview=("total_wait_time_us", "times_arrived_last", "is_straggler", "cost_us", "cause"),
     ),
     run_table(
         "straggler_causes",

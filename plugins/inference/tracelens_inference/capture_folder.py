@@ -10,7 +10,7 @@ from tracelens_inference.options import InferenceOptions
 
 _HOW_TO_CAPTURE = (
     "graph_layers shows their kernels. For ops, record the graphs' captures into "
-    f"{grammar.CAPTURE_FOLDER}/ (see tracelens-inference's README), or turn graphs off."
+    f"{grammar.CAPTURE_FOLDER}/ (see docs/collecting.md), or turn graphs off."
 )
 
 
