@@ -30,3 +30,8 @@ def test_rows_are_grouped_and_totalled_by_first_sight():
     number, first = group_rows(names, np.array([1, 1, 2, 1, 1]))
     assert (number.tolist(), first.tolist()) == ([0, 1, 2, 3, 1], [0, 1, 2, 3])
     assert list(totals_by(names, np.array([1, 9, 2, 4, 9])).items()) == [("a", 4), ("b", 3)]
+
+
+def test_keys_need_not_be_integers():
+    assert sort_order(np.linspace(1, 0, 2000)).tolist() == list(range(2000))[::-1]
+    assert lookup(objects("ab"), objects("bc")).tolist() == [1, -1]

@@ -24,3 +24,13 @@ def test_workers_end_when_their_process_is_killed():
 def test_a_file_gets_a_process_per_100_mb_as_far_as_the_cores_go(monkeypatch):
     monkeypatch.setattr(processes, "_cores", lambda: 4)
     assert [processes.decoders_for(mb << 20) for mb in (99, 100, 250, 6000)] == [1, 2, 3, 4]
+
+
+def test_workers_run_no_module_from_the_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "random.py").write_text("open('ran', 'w').close()")
+    script = tmp_path / "own" / "script.py"
+    script.parent.mkdir()
+    script.write_text(KILLED)
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, timeout=60)
+    assert done.stdout.strip() == b"True" and not (tmp_path / "ran").exists()

@@ -172,3 +172,9 @@ def test_events_of_no_length_give_blanks_and_no_division(builder, run_pipeline):
     report = dict(run_pipeline(builder, tables="*"))
     assert report["gpu_timeline"]["percent"].isna().all()
     assert report["ops_summary"]["Percentage (%)"].isna().all()
+
+
+def test_host_time_of_a_call_that_outlasts_its_namesake(builder, run_pipeline):
+    builder.launch(0, 100, name="wait")
+    builder.launch(50, 100, name="wait")
+    assert run_pipeline(builder)["host_ops"]["total_us"].tolist() == [150]

@@ -60,11 +60,11 @@ def sort_order(*keys: Ints) -> Ints:
     several times faster than it sorts indices.
     """
     size = len(keys[0])
-    if size < _FEW_ROWS:
+    if size < _FEW_ROWS or any(key.dtype.kind != "i" for key in keys):
         return np.lexsort(keys[::-1])
     row_bits, pending, order = size.bit_length(), list(keys), None
     while pending:
-        packed, used = np.arange(size), row_bits
+        packed, used = np.arange(size, dtype=np.int64), row_bits
         while pending:
             least = int(pending[-1].min())
             if (bits := (int(pending[-1].max()) - least).bit_length()) + used > 63:
@@ -89,8 +89,9 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     """The position in `keys` of each wanted value (the last, if it repeats), or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)
-    least, most = int(keys.min()), int(keys.max())
-    if most - least < _SPARSEST * (len(keys) + len(wanted)) and wanted.dtype.kind == "i":
+    is_whole = keys.dtype.kind == wanted.dtype.kind == "i"
+    least, most = (int(keys.min()), int(keys.max())) if is_whole else (0, 0)
+    if is_whole and most - least < _SPARSEST * (len(keys) + len(wanted)):
         positions = np.full(most - least + 2, -1, np.int32)  # the last is for all that is outside
         positions[np.subtract(keys, least, dtype=np.int64)] = np.arange(len(keys), dtype=np.int32)
         places = np.subtract(wanted, least, dtype=np.int64)

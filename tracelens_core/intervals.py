@@ -75,7 +75,7 @@ def added_length(start: Ints, end: Ints, group: Ints) -> Ints:
     rank = np.empty_like(by_end)
     rank[by_end] = np.arange(len(end))
     opens = np.append(True, group[1:] != group[:-1])[: len(group)]
-    lift = np.cumsum(opens) * len(end)
+    lift = np.cumsum(opens, dtype=np.int64) * len(end)
     reached = end[by_end[np.maximum.accumulate(rank + lift) - lift]]
     begins = np.where(opens, start, np.maximum(start, np.roll(reached, 1)))
     added = np.empty_like(start)

@@ -227,7 +227,8 @@ def _uninterrupted() -> Iterator[None]:
         yield
         return
     held: list[int] = []
-    stops = (signal.SIGINT, signal.SIGTERM)
+    # A handler that Python did not install could not be put back.
+    stops = [stop for stop in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(stop))]
     previous = {stop: signal.signal(stop, lambda number, _: held.append(number)) for stop in stops}
     try:
         yield

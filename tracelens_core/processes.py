@@ -17,6 +17,9 @@ _RANK_WORKER_BYTES = 150 << 20
 # One process inflates a file for all that decode it, and cannot feed more than this many.
 _MAX_DECODERS = 8
 _WATCH_INTERVAL_S = 0.5
+# With a safe path, a `random.py` in the working folder is not taken for Python's own.
+_WORKER_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ENVIRONMENT_LOCK = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -25,16 +28,25 @@ def local_pool(jobs: int) -> Iterator[Executor]:
     # can send plugins that were defined there.
     import loky
 
-    pool = loky.ProcessPoolExecutor(
-        jobs,
-        initializer=_serve,
-        initargs=(os.getpid(),),
-        env={"OPENBLAS_NUM_THREADS": "1"},
-    )
-    try:
+    with contextlib.ExitStack() as stack:
+        with _worker_environment():
+            pool = loky.ProcessPoolExecutor(jobs, initializer=_serve, initargs=(os.getpid(),))
+            stack.callback(pool.shutdown, kill_workers=True)
+            pool.submit(int)  # starts the processes
         yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
+
+
+@contextlib.contextmanager
+def _worker_environment() -> Iterator[None]:
+    """Set in this process for the moment, since loky's own helpers take no other."""
+    with _ENVIRONMENT_LOCK:
+        added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
+        os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
 
 
 def _serve(main_pid: int) -> None:
@@ -70,10 +82,12 @@ def rank_workers_for(text_bytes: Sequence[int]) -> int:
 def _cores() -> int:
     import multiprocessing
 
+    # Neither may start processes: a worker of the caller's own pool, or a program that is ending.
+    if multiprocessing.current_process().daemon or not threading.main_thread().is_alive():
+        return 1
     import loky
 
-    # A daemon, such as a worker of the caller's own pool, may start no processes.
-    return 1 if multiprocessing.current_process().daemon else int(loky.cpu_count())
+    return int(loky.cpu_count())
 
 
 def _free_memory() -> int:

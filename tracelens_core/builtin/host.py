@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, Kind, Report, Table, Tree
+from tracelens_core import Column, Kind, Report, Table, Tree, intervals
 from tracelens_core.arrays import Ints, Mask, gather, sort_order
 
 
@@ -18,9 +18,14 @@ def host_ops(report: Report) -> pd.DataFrame:
     name, count = trace.name[rows], len(trace.names)
     calls = np.bincount(name, minlength=count)
     table = pd.DataFrame({"name": trace.names, "calls": calls})
-    outer = _outside_their_own_kind(tree, rows, name)
+    # An op that calls itself must not count its time twice. Few do, so only they pay for it.
+    again = _calling_themselves(tree, rows, name, count)[name]
     duration = trace.duration[rows]
-    table["total_us"] = np.bincount(name[outer], duration[outer], count) / 1e3
+    start, lanes = trace.start[rows[again]], len(trace.threads) + 1
+    group = name[again].astype(np.int64) * lanes + trace.thread[rows[again]]
+    twice = duration[again] - intervals.added_length(start, start + duration[again], group)
+    total = np.bincount(name, duration, count) - np.bincount(name[again], twice, count)
+    table["total_us"] = total / 1e3
     table["self_us"] = np.bincount(name, _self_times(tree, counted, duration), count) / 1e3
     table["self_pct"] = 100 * table["self_us"] / (table["self_us"].sum() or np.nan)
     table = table[calls > 0]
@@ -38,18 +43,12 @@ def _self_times(tree: Tree, counted: Mask, duration: Ints) -> Ints:
     return own.clip(0, out=own)[:-1]
 
 
-def _outside_their_own_kind(tree: Tree, rows: Ints, name: Ints) -> Mask:
-    """The rows with none of their name above them: an op that calls itself counts once."""
+def _calling_themselves(tree: Tree, rows: Ints, name: Ints, count: int) -> Mask:
+    """For each name, whether one of its rows lies below another."""
     order = sort_order(name)
-    rows = rows[order]
-    place = name[order].astype(np.int64)
-    place <<= 32  # so that no name's subtrees reach into the next's
-    reached = place + tree.stop[rows]
-    np.maximum.accumulate(reached, out=reached)
-    place += rows
-    outer = np.ones(len(rows), bool)
-    outer[order[1:]] = place[1:] >= reached[:-1]
-    return outer
+    rows, name = rows[order], name[order]
+    nested = (rows[1:] < tree.stop[rows[:-1]]) & (name[1:] == name[:-1])
+    return np.bincount(name[1:][nested], minlength=count) > 0
 
 
 TABLES = (

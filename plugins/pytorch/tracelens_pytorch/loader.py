@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tracelens_core import Diagnostics, JsonStream, Kind, Source, Thread, Trace, likely_plugin
-from tracelens_core.arrays import Interner, Ints, Mask
+from tracelens_core.arrays import Interner, Ints, Mask, sort_order
 from tracelens_core.trace_events import pair_spans
 from tracelens_pytorch import batch, frames, header, schema, side_tables
 from tracelens_pytorch.batch import Columns
@@ -59,6 +59,8 @@ def _trace(recording: Recording, head: dict[str, object], source: Source) -> Tra
     _close_pairs(recording, spans, thread_of_lane)
     _clip_frames(recording, spans, source.diagnostics)
     device_events = recording.take("device")
+    in_file_order = sort_order(device_events["row"])
+    device_events |= {name: column[in_file_order] for name, column in device_events.items()}
     _place_on_devices(recording, spans, device_events)
     del spans["lane"]
     uid = spans["uid"][device_events["row"]]
