@@ -61,7 +61,7 @@ def _flags(path: str, command: click.Command, options: set[str]) -> Iterator[str
             yield f"command {path} {parameter.name.upper()}{'...' * (parameter.nargs < 0)}"
         elif parameter.name in shared:
             yield f"command {path} takes the options of a pipeline"
-        elif parameter.name != "help":
+        elif "--help" not in parameter.opts:
             value = "" if parameter.is_flag else " VALUE"
             yield from (
                 f"command {path} {f}{value}" for f in parameter.opts + parameter.secondary_opts

@@ -1,6 +1,9 @@
 """What programs rely on: names, signatures, hooks, flags, options, columns and routes."""
 
 import ast
+import json
+import subprocess
+import sys
 
 import pin_surface
 import public_names
@@ -9,7 +12,10 @@ import pytest
 
 @pytest.fixture(scope="module")
 def surface():
-    return pin_surface.surface()
+    # In a process of its own, since commands remember the plugins that other tests gave them.
+    code = "import json, pin_surface; print(json.dumps(list(pin_surface.surface())))"
+    tools = public_names.ROOT / "tools"
+    return set(json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=tools)))
 
 
 def test_nothing_that_was_public_has_gone_or_changed(surface):
