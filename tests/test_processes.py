@@ -21,9 +21,9 @@ def test_workers_end_when_their_process_is_killed():
     assert (done.returncode, done.stdout.strip()) == (9, b"True")
 
 
-def test_a_file_gets_a_process_per_100_mb_as_far_as_the_cores_go(monkeypatch):
+def test_a_larger_file_gets_more_processes_as_far_as_the_cores_go(monkeypatch):
     monkeypatch.setattr(processes, "_cores", lambda: 4)
-    assert [processes.decoders_for(mb << 20) for mb in (99, 100, 250, 6000)] == [1, 2, 3, 4]
+    assert [processes.decoders_for(mb << 20) for mb in (199, 201, 700, 6000)] == [1, 2, 3, 4]
 
 
 def test_workers_run_no_module_from_the_working_folder(tmp_path, monkeypatch):

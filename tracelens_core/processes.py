@@ -14,6 +14,8 @@ from pathlib import Path
 _WORTH_A_PROCESS_BYTES = 100 << 20
 # What a rank's worker needs besides its columns, which take less room than their text.
 _RANK_WORKER_BYTES = 150 << 20
+# A decoder takes about 60 MB, which should stay small beside the columns that it helps to make.
+_BYTES_PER_DECODER = 400 << 20
 # One process inflates a file for all that decode it, and cannot feed more than this many.
 _MAX_DECODERS = 8
 _WATCH_INTERVAL_S = 0.5
@@ -66,8 +68,8 @@ def _serve(main_pid: int) -> None:
 
 def decoders_for(text_bytes: int) -> int:
     """How many processes, this one included, should decode one file."""
-    worthwhile = min(1 + text_bytes // _WORTH_A_PROCESS_BYTES, _MAX_DECODERS)
-    return min(worthwhile, _cores()) if worthwhile > 1 else 1
+    wanted = min(1 + round(text_bytes / _BYTES_PER_DECODER), _MAX_DECODERS)
+    return min(wanted, _cores()) if wanted > 1 else 1
 
 
 def rank_workers_for(text_bytes: Sequence[int]) -> int:
