@@ -11,15 +11,13 @@ import argparse
 import csv
 import gzip
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import compare
 import msgspec
 import numpy as np
-import psutil
 
 NODE, STRAGGLER, LOSS_EVERY = 8, 13, 16
 MAX_BYTES = 2 * 10**9
@@ -85,21 +83,14 @@ def rank_events(rank: int, size: int, times: np.ndarray, lost: int) -> list[dict
     return events
 
 
-def measure(folder: Path, output: Path) -> tuple[float, float, int]:
+def measure(folder: Path, output: Path) -> tuple[float, float, float]:
     """Wall and CPU seconds, and the peak of the summed memory of the command and its workers."""
     command = [sys.executable, "-m", "tracelens_core", "run", str(folder), "-o", str(output)]
-    began, before, peak = time.perf_counter(), os.times(), 0
-    process = psutil.Popen(command, stderr=subprocess.DEVNULL)
-    while process.poll() is None:
-        try:
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        except psutil.NoSuchProcess:
-            continue
-        time.sleep(0.05)
+    before = os.times()
+    seconds, peak = compare.measure(command)
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user
-    return time.perf_counter() - began, cpu - before.children_system, peak
+    return seconds, cpu - before.children_system, peak
 
 
 def rows(output: Path, table: str) -> list[dict[str, str]]:
