@@ -89,18 +89,22 @@ def lookup(keys: Ints, wanted: Ints) -> Ints:
     """The position in `keys` of each wanted value (the last, if it repeats), or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)
-    is_whole = keys.dtype.kind == wanted.dtype.kind == "i"
-    least, most = (int(keys.min()), int(keys.max())) if is_whole else (0, 0)
-    if is_whole and most - least < _SPARSEST * (len(keys) + len(wanted)):
-        positions = np.full(most - least + 2, -1, np.int32)  # the last is for all that is outside
-        positions[np.subtract(keys, least, dtype=np.int64)] = np.arange(len(keys), dtype=np.int32)
-        places = np.subtract(wanted, least, dtype=np.int64)
-        places[(wanted < least) | (wanted > most)] = -1
-        places[:] = positions[places]
-        return places
+    if keys.dtype.kind == wanted.dtype.kind == "i":
+        least, most = int(keys.min()), int(keys.max())
+        if most - least < _SPARSEST * (len(keys) + len(wanted)):
+            return _lookup_in_range(keys, wanted, least, most)
     order = sort_order(keys)
     found = order[np.searchsorted(keys[order], wanted, side="right") - 1]
     return np.where(keys[found] == wanted, found, -1)
+
+
+def _lookup_in_range(keys: Ints, wanted: Ints, least: int, most: int) -> Ints:
+    positions = np.full(most - least + 2, -1, np.int32)  # the last is for all that is outside
+    positions[np.subtract(keys, least, dtype=np.int64)] = np.arange(len(keys), dtype=np.int32)
+    places: Ints = np.subtract(wanted, least, dtype=np.int64)
+    places[(wanted < least) | (wanted > most)] = -1
+    places[:] = positions[places]
+    return places
 
 
 def gather(values: NDArray[Any], rows: Ints, missing: object = -1) -> NDArray[Any]:

@@ -10,6 +10,7 @@ from tracelens_core.arrays import Ints, Mask, gather, lookup, sort_order
 _TOLERANCE_NS = 1000
 # Rows become Python lists in batches of this size, to bound the memory.
 _BATCH = 1 << 16
+# The loop is quicker than columns for a thread this short, or one that needs more leaps.
 _FEW_ROWS = 200
 _MAX_LEAPS = 4096
 _NEVER = (1 << 63) - 1

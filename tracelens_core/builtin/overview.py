@@ -103,7 +103,8 @@ def _top(table: pd.DataFrame, key: str, heading: str, count: int) -> pd.DataFram
 def top_categories(report: Report) -> pd.DataFrame:
     top = _top(report["ops_summary_by_category"], "op category", "category", _TOP_CATEGORIES)
     # A graph replay counts as one call, however many kernels it holds.
-    return top if report.scope == "run" or _ops_explain_it(report) else top.drop(columns="calls")
+    has_calls = report.scope == "run" or report.cached(_ops_explain_it)
+    return top if has_calls else top.drop(columns="calls")
 
 
 def _ops_explain_it(report: Report) -> bool:
@@ -113,7 +114,7 @@ def _ops_explain_it(report: Report) -> bool:
 
 
 def top_kernels(report: Report) -> pd.DataFrame:
-    if _ops_explain_it(report):
+    if report.cached(_ops_explain_it):
         return pd.DataFrame()
     columns = {
         "Kernel duration (µs)_count": "calls",
@@ -127,7 +128,7 @@ def top_kernels(report: Report) -> pd.DataFrame:
 
 
 def top_ops(report: Report) -> pd.DataFrame:
-    if not _ops_explain_it(report):
+    if not report.cached(_ops_explain_it):
         return pd.DataFrame()
     return _top(report["ops_summary"], "name", "op", _TOP_OPS)
 
