@@ -11,7 +11,7 @@ import pytest
 
 from tracelens_core import InputError, Sink, Table, analyse, hookimpl, plan_outputs, write_outputs
 from tracelens_core.builtin.csv_sink import write_csv
-from tracelens_core.screen import show_report
+from tracelens_core.writing.screen import show_report
 
 
 def write(builder, *paths, plugins=(), **options):

@@ -19,8 +19,8 @@ from tracelens_core import (
     analyse,
     hookimpl,
     option,
-    plugins,
 )
+from tracelens_core.engine import plugins
 
 
 def giving(**builders):

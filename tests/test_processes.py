@@ -3,11 +3,11 @@
 import subprocess
 import sys
 
-from tracelens_core import processes
+from tracelens_core.base import processes
 
 KILLED = """
 import os
-from tracelens_core.processes import local_pool
+from tracelens_core.base.processes import local_pool
 
 with local_pool(1) as pool:
     print(pool.submit(os.getpid).result() != os.getpid(), flush=True)

@@ -7,11 +7,45 @@ from pathlib import Path
 from importlinter.cli import lint_imports
 
 ROOT = Path(__file__).resolve().parent.parent
-CORE = ROOT / "tracelens_core"
+
+# Top first, as docs/architecture.md shows them. Those that share a line do not import each other.
+LAYERS = (
+    "__main__ | testing | builtin",
+    "cli",
+    "pipeline | writing",
+    "ranks",
+    "engine",
+    "markers | op_columns",
+    "declarations",
+    "model | reading",
+    "base",
+    "cells | intervals | periods | trace_events | wire",
+    "arrays | text",
+)
 
 CONTRACTS = """
 [importlinter]
 root_packages = {roots}
+exclude_type_checking_imports = true
+
+[importlinter:contract:layers]
+name = The core's imports run downwards
+type = layers
+containers = tracelens_core
+exhaustive = true
+layers = {layers}
+
+[importlinter:contract:circles]
+name = No package has a circle
+type = acyclic_siblings
+ancestors = {roots}
+
+[importlinter:contract:entries]
+name = No module imports its plugin's entry module
+type = forbidden
+as_packages = false
+source_modules = {inner}
+forbidden_modules = {plugins}
 
 [importlinter:contract:core]
 name = The core imports no plugin
@@ -23,13 +57,6 @@ forbidden_modules = {plugins}
 name = No plugin imports another
 type = independence
 modules = {plugins}
-
-[importlinter:contract:public]
-name = Plugins use only the core's public API
-type = forbidden
-allow_indirect_imports = true
-source_modules = {plugins}
-forbidden_modules = {private}
 """
 
 
@@ -37,14 +64,11 @@ def main() -> int:
     packages = sorted(path.parent for path in ROOT.glob("plugins/*/tracelens_*/__init__.py"))
     sys.path[:0] = map(str, [ROOT, *(package.parent for package in packages)])
     plugins = [package.name for package in packages]
-    files = [*CORE.glob("[a-z]*.py"), *CORE.glob("*/__init__.py")]
-    private = [file for file in files if "\n__all__ = " not in file.read_text(encoding="utf-8")]
     lists = {
         "roots": ["tracelens_core", *plugins],
+        "layers": LAYERS,
         "plugins": plugins,
-        "private": sorted(
-            f"tracelens_core.{f.relative_to(CORE).parts[0].removesuffix('.py')}" for f in private
-        ),
+        "inner": [f"{plugin}.**" for plugin in plugins],
     }
     text = CONTRACTS.format(**{k: "".join(f"\n    {n}" for n in v) for k, v in lists.items()})
     with tempfile.TemporaryDirectory() as folder:

@@ -13,9 +13,10 @@ import importlib_metadata
 import public_names
 from public_names import PLUGINS, ROOT
 
-from tracelens_core import Pipeline, PipelineCommand, Table, hookspecs
+from tracelens_core import Pipeline, PipelineCommand, Table
 from tracelens_core.cli.command import Invocation
-from tracelens_core.options import option_classes
+from tracelens_core.engine import hookspecs
+from tracelens_core.engine.config import option_classes
 
 SNAPSHOT = ROOT / "tests" / "integration" / "public_surface.txt"
 

@@ -27,13 +27,21 @@ def modules() -> Iterator[ModuleType]:
     )
 
 
+def _with_private_bases(cls: type) -> list[type]:
+    """A class after its bases of ours. One that is public itself lists its own members."""
+    public = importlib.import_module("tracelens_core").__all__
+    ours = (base for base in cls.__mro__[1:] if base.__module__.startswith("tracelens_"))
+    return [cls, *(base for base in ours if base.__name__ not in public)][::-1]
+
+
 def members(cls: type) -> dict[str, Any]:
     """A class's own public methods, properties and attributes. Plain attributes give None."""
     if issubclass(cls, Enum):
         return dict(cls.__members__)
     fields = attrs.fields_dict(cls) if attrs.has(cls) else getattr(cls, "_fields", ())
-    found = dict.fromkeys([*inspect.get_annotations(cls), *fields])
-    found |= {name: value for name, value in vars(cls).items() if name not in found}
+    own = _with_private_bases(cls)
+    found = dict.fromkeys([*(n for one in own for n in inspect.get_annotations(one)), *fields])
+    found |= {n: value for one in own for n, value in vars(one).items() if n not in found}
     # What a foreign base class declares is that library's interface, not ours.
     foreign = [base for base in cls.__mro__ if not base.__module__.startswith("tracelens_")]
     return {
@@ -48,7 +56,8 @@ def parameters(thing: Any) -> list[inspect.Parameter] | None:
     if inspect.isclass(thing):
         if hasattr(thing, "_fields"):
             return list(inspect.signature(thing).parameters.values())
-        if "__init__" not in vars(thing) or issubclass(thing, Enum) or thing.__name__ in _GIVEN:
+        is_ours = any("__init__" in vars(one) for one in _with_private_bases(thing))
+        if not is_ours or issubclass(thing, Enum) or thing.__name__ in _GIVEN:
             return None
         thing = thing.__init__
     if not inspect.isfunction(inspect.unwrap(thing) if callable(thing) else thing):

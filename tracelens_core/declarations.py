@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from tracelens_core.engine.report import Report
     from tracelens_core.model.trace import Trace
     from tracelens_core.model.tree import Tree
     from tracelens_core.reading.source import Source
-    from tracelens_core.report import Report
 
 Scope = Literal["trace", "run", "any"]
 

@@ -71,6 +71,6 @@ def tracelens_sinks() -> list[Sink]:
 
 @hookimpl
 def tracelens_executors() -> list[Executor]:
-    from tracelens_core.processes import local_pool
+    from tracelens_core.base.processes import local_pool
 
     return [Executor("local", local_pool)]

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 import click
 
-from tracelens_core.cli.command import DEBUG, Invocation, complain
-from tracelens_core.errors import InputError, NotApplicable, PluginError
+from tracelens_core.base.errors import InputError, NotApplicable, PluginError
+from tracelens_core.base.terminal import complain
+from tracelens_core.cli.command import DEBUG, Invocation
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
 _OBJECTS_PER_COLLECTION = 200_000

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracelens_core.cli.command import PipelineCommand, complain, progress_bar
-from tracelens_core.errors import InputError, NotApplicable
-from tracelens_core.options import RunOptions
+from tracelens_core.base.errors import InputError, NotApplicable
+from tracelens_core.base.options import RunOptions
+from tracelens_core.base.terminal import complain, progress_bar
+from tracelens_core.cli.command import PipelineCommand
 
 if TYPE_CHECKING:
     from tracelens_core.pipeline import Pipeline
@@ -32,8 +33,8 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
     With no -o, print one screen: where the time went, and what limits trust in the figures.
     With -o, INPUT may also be a saved report, to write in another form.
     """
-    from tracelens_core.output import STANDARD_OUTPUT, plan_outputs, write_outputs
-    from tracelens_core.screen import print_warnings, show_report
+    from tracelens_core.writing.output import STANDARD_OUTPUT, plan_outputs, write_outputs
+    from tracelens_core.writing.screen import print_warnings, show_report
 
     options = pipeline.options(RunOptions)
     outputs = [*outputs, *[STANDARD_OUTPUT] * as_json] or options.output

@@ -1,1 +1,1 @@
-"""The data model: events as columns, their tree, and who owns the device time."""
+"""The data model: events as columns, their tree, and the words that describe them."""

@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core.arrays import Ints, Mask, lookup, objects
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import NotApplicable
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import NotApplicable
 from tracelens_core.model.kinds import Kind, Role
 from tracelens_core.model.op_call import Signature
 from tracelens_core.text import encodable

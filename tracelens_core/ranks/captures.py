@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tracelens_core.diagnostics import Diagnostics
+from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.ranks.parts import Part
 from tracelens_core.text import format_time, listing
 

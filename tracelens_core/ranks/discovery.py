@@ -5,21 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import InputError
+from tracelens_core.base.options import RunOptions
 from tracelens_core.declarations import Loader
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import InputError
-from tracelens_core.options import RunOptions
-from tracelens_core.output import MANIFEST
-from tracelens_core.reading.formats import likely_plugin, unclaimed
+from tracelens_core.engine.context import Context
+from tracelens_core.reading.formats import MANIFEST, likely_plugin, unclaimed
 from tracelens_core.reading.source import Source
 from tracelens_core.text import encodable, listing
-
-if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
 
 _RANK_IN_PATH = re.compile(r"(?<![a-z])(?:rank|worker)[-_\[/\\=]?(\d{1,7})(?!\d)", re.IGNORECASE)
 _TRACE_SUFFIX = re.compile(r"\.(trace\.json|json\.(gz|zst)|pb|pftrace|sqlite|db|zip)$")
@@ -44,7 +40,7 @@ def rank_in_path(path: Path) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def find(pipeline: Pipeline, inputs: Sequence[str], notes: Diagnostics) -> list[Candidate]:
+def find(pipeline: Context, inputs: Sequence[str], notes: Diagnostics) -> list[Candidate]:
     """What a loader claims among the inputs and below them. The rest is listed in `notes`."""
     companions = [loader.is_companion for _, loader in pipeline._loaders if loader.is_companion]
     found: dict[Path, Candidate] = {}
@@ -65,7 +61,7 @@ def find(pipeline: Pipeline, inputs: Sequence[str], notes: Diagnostics) -> list[
                     if _may_hold_traces(child, companions) and child.resolve() not in seen:
                         yield from visit(child, root, seen)
             elif path == root or _looks_like_a_rank(source, rank):
-                refusals.append(unclaimed(source, pipeline._plugins))
+                refusals.append(unclaimed(source, pipeline._plugins.why_unusable))
             else:
                 foreign.append(str(path.relative_to(root)))
         except InputError as error:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 import pandas as pd
 
-from tracelens_core.errors import InputError, NotApplicable
+from tracelens_core.base.errors import InputError, NotApplicable
+from tracelens_core.engine.context import Context
 from tracelens_core.model.trace import Trace
 from tracelens_core.ranks.discovery import Candidate
+from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress
-
-if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
 
 
 @attrs.frozen
@@ -40,7 +38,7 @@ def placed(trace: Trace, candidate: Candidate) -> Trace:
 
 
 def reduce(
-    pipeline: Pipeline, candidate: Candidate, traces: Iterable[Trace], tables: Sequence[str]
+    pipeline: Context, candidate: Candidate, traces: Iterable[Trace], tables: Sequence[str]
 ) -> list[Part]:
     """Build the named tables of each trace, and let go of everything else."""
     parts = []
@@ -66,11 +64,11 @@ def reduce(
 
 
 def analyse_all(
-    pipeline: Pipeline,
+    pipeline: Context,
     candidates: Sequence[Candidate],
     tables: Sequence[str],
     progress: Progress | None = None,
 ) -> dict[Candidate, list[Part] | InputError]:
     """Each candidate's parts or refusal, in their order."""
-    done = dict(pipeline.map(partial(reduce, tables=tables), candidates, progress))
+    done = dict(run_all(pipeline, partial(reduce, tables=tables), candidates, progress))
     return {candidate: done[candidate] for candidate in candidates}

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import attrs
 import pandas as pd
 
-from tracelens_core.declarations import Column, Table
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import InputError, NotApplicable
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import InputError, NotApplicable
+from tracelens_core.base.options import RunOptions
+from tracelens_core.declarations import Table
+from tracelens_core.engine.context import Context
+from tracelens_core.engine.report import Report
+from tracelens_core.engine.tables import ALWAYS, RANKS
 from tracelens_core.op_columns import RANK
-from tracelens_core.options import RunOptions
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
 from tracelens_core.ranks.parts import Part, analyse_all, placed, reduce
 from tracelens_core.reading.source import Progress, Source
-from tracelens_core.report import ALWAYS, Report
-
-if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
 
 _ALWAYS = [table.name for table in ALWAYS]
 
@@ -32,10 +30,12 @@ class RunReport(Report):
     scope = "run"
 
     def __init__(
-        self, pipeline: Pipeline, name: str, diagnostics: Diagnostics, parts: dict[int, Part]
+        self, pipeline: Context, name: str, diagnostics: Diagnostics, parts: dict[int, Part]
     ) -> None:
-        super().__init__(pipeline, name, diagnostics)
+        super().__init__(pipeline._whole, name, diagnostics)
         self.parts = parts
+        rows = [(n, part.candidate.name, part.origin_ns, *part.window) for n, part in parts.items()]
+        self._built[RANKS.name] = pd.DataFrame(rows, columns=[c.name for c in RANKS.columns])
 
     def declaration(self, name: str) -> Table:
         table = super().declaration(name)
@@ -82,31 +82,7 @@ class RunReport(Report):
             self.parts[rank] = attrs.evolve(part, tables={**more, **part.tables})
 
 
-def _ranks(report: Report) -> pd.DataFrame:
-    assert isinstance(report, RunReport)
-    rows = [
-        (rank, part.candidate.name, part.origin_ns, *part.window)
-        for rank, part in report.parts.items()
-    ]
-    return pd.DataFrame(rows, columns=[column.name for column in RANKS.columns])
-
-
-RANKS = Table(
-    "ranks",
-    "The traces of the run.",
-    (
-        RANK,
-        Column("file", "", "Where its trace is."),
-        Column("origin_ns", "ns", "The time on its own clock from which its events are counted."),
-        Column("window_start_ns", "ns", "The start of its window, on its own clock."),
-        Column("window_end_ns", "ns", "The end of its window, on its own clock."),
-    ),
-    _ranks,
-    scope="run",
-)
-
-
-def _per_trace(pipeline: Pipeline, names: Iterable[str]) -> list[str]:
+def _per_trace(pipeline: Context, names: Iterable[str]) -> list[str]:
     """The per-trace tables among these, and among what the run-level ones need."""
     pending, seen = list(names), dict[str, Table]()
     while pending:
@@ -117,7 +93,7 @@ def _per_trace(pipeline: Pipeline, names: Iterable[str]) -> list[str]:
     return [name for name, table in seen.items() if table.scope == "trace"]
 
 
-def _first_pass(pipeline: Pipeline, tables: Collection[str] | None) -> list[str]:
+def _first_pass(pipeline: Context, tables: Collection[str] | None) -> list[str]:
     needs = [
         name for _, part in pipeline._summary_parts if part.scope != "trace" for name in part.needs
     ]
@@ -126,7 +102,7 @@ def _first_pass(pipeline: Pipeline, tables: Collection[str] | None) -> list[str]
     )
 
 
-def analyse_source(pipeline: Pipeline, source: Source, tables: Collection[str] | None) -> Report:
+def analyse_source(pipeline: Context, source: Source, tables: Collection[str] | None) -> Report:
     """The report of one input that a loader claims. It may hold several processes."""
     traces = pipeline.load(source)
     ahead = list(itertools.islice(traces, 2))
@@ -139,7 +115,7 @@ def analyse_source(pipeline: Pipeline, source: Source, tables: Collection[str] |
 
 
 def analyse_many(
-    pipeline: Pipeline,
+    pipeline: Context,
     inputs: Sequence[str],
     tables: Collection[str] | None,
     progress: Progress | None,
@@ -165,7 +141,7 @@ def analyse_many(
 
 
 def _of_parts(
-    pipeline: Pipeline, name: str, parts: list[Part], notes: Diagnostics, *, all_named: bool
+    pipeline: Context, name: str, parts: list[Part], notes: Diagnostics, *, all_named: bool
 ) -> Report:
     ranks = choose(parts, notes, all_named=all_named)
     if len(ranks) > 1:

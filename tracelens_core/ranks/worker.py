@@ -8,24 +8,23 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import attrs
 
+from tracelens_core.base.bundled import BUNDLED, install_hint
+from tracelens_core.base.errors import InputError, PluginError, suggestion
+from tracelens_core.base.options import RunOptions
+from tracelens_core.base.processes import rank_workers_for
 from tracelens_core.declarations import Executor
-from tracelens_core.errors import InputError, PluginError, suggestion
+from tracelens_core.engine.context import Context
 from tracelens_core.model.trace import Trace
-from tracelens_core.options import RunOptions
-from tracelens_core.plugins import BUNDLED, install_hint
-from tracelens_core.processes import rank_workers_for
 from tracelens_core.ranks.discovery import Candidate
 from tracelens_core.reading.source import Progress, Source
 
-if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
-
 T = TypeVar("T")
-Task: TypeAlias = "Callable[[Pipeline, Candidate, Iterator[Trace]], T]"
+# Its first argument is the pipeline, of the caller's own class.
+Task: TypeAlias = Callable[[Any, Candidate, Iterator[Trace]], T]
 
 _LOCAL = "local"
 
@@ -37,7 +36,7 @@ class Outcome(Generic[T]):
     failures: Sequence[PluginError] = ()
 
 
-def _attempt(pipeline: Pipeline, candidate: Candidate, task: Task[T]) -> Outcome[T]:
+def _attempt(pipeline: Context, candidate: Candidate, task: Task[T]) -> Outcome[T]:
     source = Source(candidate.path, pipeline.options(RunOptions), name=candidate.name)
     result: T | InputError
     try:
@@ -58,17 +57,19 @@ def _owner(task: Task[T]) -> str:
 
 
 def work(
-    candidate: Candidate, objects: list[object], settings: dict[str, Any], task: Task[T]
+    candidate: Candidate,
+    kind: type[Context],
+    objects: list[object],
+    settings: dict[str, Any],
+    task: Task[T],
 ) -> Outcome[T]:
     """What a worker process runs."""
-    from tracelens_core.pipeline import Pipeline
-
     # The other cores have ranks of their own.
-    return _attempt(Pipeline._of(objects, settings | {"jobs": 1}), candidate, task)
+    return _attempt(kind._of(objects, settings | {"jobs": 1}), candidate, task)
 
 
 def run_all(
-    pipeline: Pipeline, task: Task[T], candidates: Sequence[Candidate], progress: Progress | None
+    pipeline: Context, task: Task[T], candidates: Sequence[Candidate], progress: Progress | None
 ) -> Iterator[tuple[Candidate, T | InputError]]:
     if not candidates:
         return
@@ -88,7 +89,7 @@ def run_all(
         yield outcome.candidate, outcome.result
 
 
-def _executor(pipeline: Pipeline) -> Executor:
+def _executor(pipeline: Context) -> Executor:
     offered: list[Executor] = [
         one for _, one in pipeline._plugins.collect("executors", pipeline=pipeline)
     ]
@@ -102,7 +103,7 @@ def _executor(pipeline: Pipeline) -> Executor:
 
 
 def _in_workers(
-    pipeline: Pipeline, candidates: Sequence[Candidate], task: Task[T], jobs: int
+    pipeline: Context, candidates: Sequence[Candidate], task: Task[T], jobs: int
 ) -> Iterator[Outcome[T]]:
     """A worker that dies takes its pool with it, so what was unfinished is tried again singly."""
     unfinished: list[Candidate] = []
@@ -117,7 +118,7 @@ def _in_workers(
 
 
 def _in_pool(
-    pipeline: Pipeline,
+    pipeline: Context,
     candidates: Sequence[Candidate],
     task: Task[T],
     jobs: int,
@@ -131,7 +132,9 @@ def _in_pool(
         futures = set()
         with contextlib.suppress(BrokenExecutor):
             for candidate in candidates:
-                futures.add(pool.submit(work, candidate, pipeline._objects, settings, task))
+                futures.add(
+                    pool.submit(work, candidate, type(pipeline), pipeline._objects, settings, task)
+                )
         for future in as_completed(futures):
             futures.remove(future)  # or every result would stay in memory to the end
             with contextlib.suppress(BrokenExecutor):

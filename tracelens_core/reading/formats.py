@@ -1,10 +1,13 @@
 """Why no loader claimed a file: just enough about formats to name the plugin or the remedy."""
 
 import re
+from collections.abc import Callable
 
-from tracelens_core.errors import InputError
-from tracelens_core.plugins import Plugins, install_hint
+from tracelens_core.base.errors import InputError
 from tracelens_core.reading.source import Source
+
+# In a report folder: the files that tracelens wrote there, and so may replace.
+MANIFEST = ".tracelens.json"
 
 _SQLITE = rb"\ASQLite format 3\x00"
 _KINETO_KEYS = rb"traceEvents|deviceProperties|distributedInfo|baseTimeNanoseconds"
@@ -62,16 +65,11 @@ def _identify(source: Source) -> tuple[str, str] | None:
     return next(matches, None)
 
 
-def unclaimed(source: Source, plugins: Plugins) -> InputError:
-    if known := _identify(source):
-        name, what = known
-        needs = f"it looks like {what}, which needs the {name} plugin"
-        if all(plugin.name != name for plugin in plugins.all):
-            return source.refuse(f"{needs}, and that is not installed", install_hint(name))
-        if not plugins.is_active(name):
-            return source.refuse(f"{needs}, and that is not selected", "Add it to --plugins.")
-        if any(failure.plugin == name for failure in plugins.failures):
-            return source.refuse(f"{needs}, and that failed to load", install_hint(name))
+def unclaimed(source: Source, why_unusable: Callable[[str], tuple[str, str] | None]) -> InputError:
+    """`why_unusable` gives what is wrong with a plugin and the remedy, or None if it is in use."""
+    if (known := _identify(source)) and (fault := why_unusable(known[0])):
+        needs = f"it looks like {known[1]}, which needs the {known[0]} plugin"
+        return source.refuse(f"{needs}, and that {fault[0]}", fault[1])
     for pattern, cause, remedy in _LOOKALIKES:
         if re.match(pattern, source.head, re.DOTALL):
             return source.refuse(cause, remedy)

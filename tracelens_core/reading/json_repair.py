@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from tracelens_core.diagnostics import Diagnostics
+from tracelens_core.base.diagnostics import Diagnostics
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import InputError
-from tracelens_core.processes import decoders_for
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import InputError
+from tracelens_core.base.processes import decoders_for
 from tracelens_core.reading.json_repair import (
     RecordDecoder,
     is_unfinished,

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tracelens_core.processes import local_pool
+from tracelens_core.base.processes import local_pool
 
 # Gives None for a JSON array that is not sound.
 Decode = Callable[[bytes], Any]

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import InputError
-from tracelens_core.options import RunOptions
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import InputError
+from tracelens_core.base.options import RunOptions
 from tracelens_core.reading import containers
 
 STANDARD_INPUT = "-"

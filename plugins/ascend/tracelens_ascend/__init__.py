@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+import re
 from typing import TYPE_CHECKING
 
 from tracelens_core import Headline, Loader, Section, Table, hookimpl
@@ -15,10 +15,14 @@ if TYPE_CHECKING:
     from tracelens_core import Source, Trace
 
 
-def _claims(opening: bytes, source: Source) -> bool:
-    from tracelens_core import likely_plugin
+def _is_simulation(source: Source) -> bool:
+    marks = rb'"profilingType"\s*:\s*"op"|"pid"\s*:\s*"core\d+\.(cube|vec)core\d+"'
+    return bool(re.match(rb"\s*{.{0,8192}(%b)" % marks, source.head, re.DOTALL))
 
-    return source.head.lstrip().startswith(opening) and likely_plugin(source) == "ascend"
+
+def _is_npu_trace(source: Source) -> bool:
+    marks = rb'"async_npu"|"Ascend Hardware"|"Input Dims"\s*:\s*"|"ts"\s*:\s*"\d{16}\.'
+    return bool(re.match(rb"\s*\[.*(%b)" % marks, source.head, re.DOTALL))
 
 
 def _load_simulation(source: Source) -> Iterator[Trace]:
@@ -37,9 +41,8 @@ def _load_npu(source: Source) -> Iterator[Trace]:
 def tracelens_loaders() -> Iterator[Loader]:
     from tracelens_ascend.folders import goes_with_npu_trace, goes_with_simulation
 
-    is_object, is_list = partial(_claims, b"{"), partial(_claims, b"[")
-    yield Loader("Ascend simulator JSON", is_object, _load_simulation, goes_with_simulation)
-    yield Loader("Ascend torch_npu JSON", is_list, _load_npu, goes_with_npu_trace)
+    yield Loader("Ascend simulator JSON", _is_simulation, _load_simulation, goes_with_simulation)
+    yield Loader("Ascend torch_npu JSON", _is_npu_trace, _load_npu, goes_with_npu_trace)
 
 
 @hookimpl

@@ -6,12 +6,9 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 
 from tracelens_core import InputError
-
-if TYPE_CHECKING:
-    from tracelens_dask import DaskOptions
+from tracelens_dask.options import DaskOptions
 
 _LOOPBACK = "127.0.0.1"
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 from tracelens_core import Loader, Refiner, hookimpl
 from tracelens_jax import categories
+from tracelens_jax.files import DERIVED, FORMAT, PROFILE
 from tracelens_jax.options import JaxOptions
 
 if TYPE_CHECKING:
@@ -15,17 +15,9 @@ if TYPE_CHECKING:
 
     from tracelens_core import Source, Table, Trace, Tree
 
-FORMAT = "jax"
-# What JAX and XProf make from a profile, and put beside it.
-_DERIVED = re.compile(
-    r"(?!.*\.pt\.).*[._]trace\.json\.gz|.*\.(op_stats\w*|hlo_proto)\.pb|cache_version\.txt"
-)
-
 
 def _claims(source: Source) -> bool:
-    from tracelens_core import likely_plugin
-
-    return likely_plugin(source) == FORMAT
+    return bool(PROFILE.match(source.head))
 
 
 def _load(source: Source) -> Iterator[Trace]:
@@ -43,7 +35,7 @@ def _attach_owners(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
 
 
 def _is_derived(path: Path) -> bool:
-    return bool(_DERIVED.fullmatch(path.name)) and any(path.parent.glob("*.xplane.pb*"))
+    return bool(DERIVED.fullmatch(path.name)) and any(path.parent.glob("*.xplane.pb*"))
 
 
 @hookimpl

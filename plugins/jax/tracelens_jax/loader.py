@@ -10,7 +10,8 @@ from google.protobuf.message import DecodeError
 from tracelens_core import Device, Diagnostics, Kind, Role, Signature, Source, Trace, assemble, wire
 from tracelens_core.arrays import Interner, Ints, categorical, gather, group_rows
 from tracelens_core.text import listing
-from tracelens_jax import FORMAT, devices, executions, host, schema, scopes, side_tables
+from tracelens_jax import devices, executions, host, schema, scopes, side_tables
+from tracelens_jax.files import FORMAT
 from tracelens_jax.ops import Op, Programs
 from tracelens_jax.tables import INPUTS
 from tracelens_jax.xspace import Plane

@@ -8,7 +8,7 @@ import lazy_loader  # type: ignore[import-untyped,unused-ignore]
 
 from tracelens_core import Section, Table, hookimpl
 from tracelens_kernel_source.command import kernel_source
-from tracelens_kernel_source.options import SourceOptions
+from tracelens_kernel_source.options import NAME, SourceOptions
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -42,7 +42,6 @@ def tracelens_analysers(pipeline: Pipeline) -> Iterator[Table]:
 @hookimpl
 def tracelens_summary(pipeline: Pipeline) -> Iterator[Section]:
     if pipeline.options(SourceOptions).source_root:
-        from tracelens_kernel_source.declaration import NAME
         from tracelens_kernel_source.views import section
 
         yield Section("Where the top kernels are defined", section, 55, scope="any", needs=(NAME,))

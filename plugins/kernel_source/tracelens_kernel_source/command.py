@@ -21,7 +21,7 @@ from tracelens_core import (
     read_text,
 )
 from tracelens_core.text import printable
-from tracelens_kernel_source.options import SourceOptions
+from tracelens_kernel_source.options import NAME, SourceOptions
 
 if TYPE_CHECKING:
     from tracelens_core import Pipeline
@@ -91,8 +91,6 @@ def kernel_source(
 
 def _with_roots(given: Pipeline, paths: Sequence[str]) -> Pipeline:
     """The workers that read ranks learn the roots from the pipeline's settings."""
-    from tracelens_kernel_source.declaration import NAME
-
     chosen = given.options(RunOptions).plugins
     plugins = [*chosen, "kernel_source"] if chosen else []
     return given.changed(source_root=paths, tables=[NAME], plugins=plugins)
@@ -116,7 +114,6 @@ def _mention(notes: Iterable[dict[str, Any]]) -> None:
 def _whole_trace(pipeline: Pipeline, trace: str, outputs: Sequence[str]) -> None:
     from tracelens_core import FixedReport, plan_outputs, print_warnings, show, write_outputs
     from tracelens_core.cells import records
-    from tracelens_kernel_source.declaration import NAME
     from tracelens_kernel_source.views import brief, over_ranks
 
     targets = plan_outputs(pipeline, outputs, [trace])

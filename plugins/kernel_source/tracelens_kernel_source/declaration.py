@@ -6,8 +6,8 @@ from functools import partial
 import pandas as pd
 
 from tracelens_core import Column, Report, Table
+from tracelens_kernel_source.options import NAME
 
-NAME = "kernel_sources"
 _AUDIT_FILE = "kernel_source_resolution.json"
 
 _COLUMNS = (

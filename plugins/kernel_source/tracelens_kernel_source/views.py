@@ -9,7 +9,7 @@ import pandas as pd
 
 from tracelens_core import Report
 from tracelens_core.cells import records
-from tracelens_kernel_source.declaration import NAME
+from tracelens_kernel_source.options import NAME
 from tracelens_kernel_source.symbols import symbol_of
 
 _SECTION_ROWS = 5

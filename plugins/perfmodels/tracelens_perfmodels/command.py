@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import click
 
-import tracelens_perfmodels as estimates
 from tracelens_core.text import format_bytes, format_time
+
+if TYPE_CHECKING:
+    from tracelens_perfmodels.estimates import Estimate
 
 
 def _sizes(text: str) -> tuple[int, ...]:
@@ -46,6 +48,8 @@ def _shared(command: Callable[..., None]) -> Callable[..., None]:
 @_shared
 def gemm(as_json: bool, **sizes: Any) -> None:
     """The product of an M × K and a K × N matrix."""
+    from tracelens_perfmodels import estimates
+
     _print(estimates.gemm(**sizes), as_json)
 
 
@@ -63,6 +67,8 @@ def gemm(as_json: bool, **sizes: Any) -> None:
 @_shared
 def attention(as_json: bool, **sizes: Any) -> None:
     """Fused attention, with LENGTH queries in each sequence."""
+    from tracelens_perfmodels import estimates
+
     _print(estimates.attention(**sizes), as_json)
 
 
@@ -78,10 +84,12 @@ def attention(as_json: bool, **sizes: Any) -> None:
 @_shared
 def conv(as_json: bool, **sizes: Any) -> None:
     """A convolution, with shapes as PyTorch has them: 8,3,224,224 and 64,3,7,7."""
+    from tracelens_perfmodels import estimates
+
     _print(estimates.convolution(**sizes), as_json)
 
 
-def _print(estimate: estimates.Estimate, as_json: bool) -> None:
+def _print(estimate: Estimate, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(attrs.asdict(estimate), indent=2))
         return

@@ -25,6 +25,10 @@ _CAPTURE_HINTS = {
     "syncs": "Profile with experimental_config=_ExperimentalConfig(enable_cuda_sync_events=True).",
     "counters": "Profile with experimental_config=_ExperimentalConfig(profiler_metrics=[...]).",
 }
+_KINETO = re.compile(
+    rb'\s*({.*?"(traceEvents|deviceProperties|distributedInfo|baseTimeNanoseconds)"|\[\s*{.*?"ph")',
+    re.DOTALL,
+)
 _FRACTION_SINCE_1970 = re.compile(rb'"ts"\s*:\s*"?\d{14,}\.\d*[1-9]')
 _MAX_DEVICE = np.iinfo(np.int16).max
 # Rounding makes many frames end a little late; only those beyond it are worth a word.
@@ -32,7 +36,8 @@ _LATE_FRAME_NS = 1000
 
 
 def claims(source: Source) -> bool:
-    return likely_plugin(source) == FORMAT
+    # Other profilers write Trace Event JSON too, and their plugins may not be installed.
+    return bool(_KINETO.match(source.head)) and likely_plugin(source) in (FORMAT, None)
 
 
 def load(source: Source) -> Iterator[Trace]:

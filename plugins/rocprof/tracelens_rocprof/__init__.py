@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
     from tracelens_core import Source, Table, Trace
 
-FORMAT = "rocprof"
-
 
 def _claims(source: Source) -> bool:
     from tracelens_rocprof.files import format_of

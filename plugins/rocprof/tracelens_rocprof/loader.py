@@ -20,9 +20,8 @@ from tracelens_core import (
     markers,
 )
 from tracelens_core.arrays import Interner, lookup
-from tracelens_rocprof import FORMAT
 from tracelens_rocprof.files import format_of
-from tracelens_rocprof.recording import AXES, CALL, COPY, KERNEL, Gpu, Recording, recoded
+from tracelens_rocprof.recording import AXES, CALL, COPY, FORMAT, KERNEL, Gpu, Recording, recoded
 
 _CAPTURE_HINTS = {
     "gpu": "Profile with rocprofv3 --kernel-trace.",

@@ -9,6 +9,8 @@ import pandas as pd
 
 from tracelens_core.arrays import categorical
 
+FORMAT = "rocprof"
+
 AXES = ("x", "y", "z")
 _EVENT = ("start", "end", "correlation", "thread")
 

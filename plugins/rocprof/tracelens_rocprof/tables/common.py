@@ -7,7 +7,7 @@ import pandas as pd
 
 from tracelens_core import Column, Kind, NotApplicable, Report, Trace
 from tracelens_core.text import format_time
-from tracelens_rocprof import FORMAT
+from tracelens_rocprof.recording import FORMAT
 
 # AMD TraceLens's word for each statistic, and what it means.
 STATISTICS = {

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from tracelens_core import intervals
 from tracelens_core.arrays import Floats, Ints, gather, group_rows, objects, ranges, sort_order
-from tracelens_core.errors import suggestion
+from tracelens_core.base.errors import suggestion
+from tracelens_core.base.options import RunOptions
+from tracelens_core.engine.calls import Calls
 from tracelens_core.intervals import Intervals
-from tracelens_core.model.calls import Calls
 from tracelens_core.model.kinds import Kind, Role
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
-from tracelens_core.options import RunOptions
 
 if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
+    from tracelens_core.engine.context import Context
 
 OTHER = "other"
 # Kernels on two streams count as running together once they share this much time.
@@ -64,7 +64,7 @@ class Work:
     trace: Trace
     tree: Tree
 
-    def __init__(self, trace: Trace, tree: Tree, pipeline: Pipeline) -> None:
+    def __init__(self, trace: Trace, tree: Tree, pipeline: Context) -> None:
         if not trace.on_device.any():
             raise trace.lacks("gpu")
         self.trace, self.tree, self._pipeline = trace, tree, pipeline

@@ -13,15 +13,10 @@ import attrs
 import importlib_metadata
 import pluggy
 
-from tracelens_core import hookspecs
-from tracelens_core.errors import InputError, NotApplicable, PluginError, suggestion
+from tracelens_core.base.bundled import BUILT_IN, BUNDLED, install_hint
+from tracelens_core.base.errors import InputError, NotApplicable, PluginError, suggestion
+from tracelens_core.engine import hookspecs
 
-BUILT_IN = "core"
-BUNDLED = (
-    *("advisor", "archspecs", "ascend", "bottlenecks", "collectives", "compat", "dask", "diff"),
-    *("export", "genesis", "html", "index", "inference", "jax", "kernel_library"),
-    *("kernel_source", "nsys", "perfmodels", "pytorch", "replay", "rocprof"),
-)
 # `--plugins` never turns these off.
 _ALWAYS_ON = {"options", "sinks", "executors"}
 
@@ -33,10 +28,6 @@ class Plugin:
     load: Callable[[], object]
     distribution: str = ""
     requires: frozenset[str] = frozenset()
-
-
-def install_hint(name: str) -> str:
-    return f"Install it from a tracelens checkout: pip install . plugins/{name}"
 
 
 @cache
@@ -110,6 +101,16 @@ class Plugins:
 
     def is_active(self, name: str) -> bool:
         return name in self._active
+
+    def why_unusable(self, name: str) -> tuple[str, str] | None:
+        """What keeps a bundled plugin from answering, and the remedy."""
+        if all(plugin.name != name for plugin in self.all):
+            return "is not installed", install_hint(name)
+        if not self.is_active(name):
+            return "is not selected", "Add it to --plugins."
+        if any(failure.plugin == name for failure in self.failures):
+            return "failed to load", install_hint(name)
+        return None
 
     def hooks_of(self, name: str) -> list[str]:
         plugin = self._manager.get_plugin(name)

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import attrs
 import pandas as pd
 
 from tracelens_core.arrays import Floats
-from tracelens_core.declarations import Column, Headline, Metric, Scope, Section, Table
-from tracelens_core.diagnostics import Diagnostic, Diagnostics
-from tracelens_core.errors import NotApplicable, PluginError, suggestion
-from tracelens_core.model.arch import Arch, arch_of
+from tracelens_core.base.diagnostics import Diagnostic, Diagnostics
+from tracelens_core.base.errors import NotApplicable, PluginError, suggestion
+from tracelens_core.declarations import Headline, Metric, Scope, Section, Table
+from tracelens_core.engine.archs import arch_of
+from tracelens_core.engine.work import Work
+from tracelens_core.model.arch import Arch
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
-from tracelens_core.model.work import Work
 
 if TYPE_CHECKING:
     from tracelens_core.pipeline import Pipeline
@@ -149,7 +149,7 @@ class Report(Mapping[str, pd.DataFrame]):
         return f"<Report of {self.name}>"
 
     def _repr_html_(self) -> str:
-        from tracelens_core.notebook import report_html
+        from tracelens_core.engine.notebook import report_html
 
         return report_html(self)
 
@@ -199,42 +199,3 @@ class Report(Mapping[str, pd.DataFrame]):
 
 def _arch(report: Report) -> Arch:
     return arch_of(report.trace, report.pipeline.archs, report.pipeline.arch)
-
-
-def _summary(report: Report) -> pd.DataFrame:
-    rows = [attrs.astuple(metric) for metric in report.metrics()]
-    return pd.DataFrame(rows, columns=["metric", "value", "unit"], dtype=object)
-
-
-def _diagnostics(report: Report) -> pd.DataFrame:
-    rows = [attrs.astuple(note) for note in report.notes()]
-    table = pd.DataFrame(rows, columns=list(attrs.fields_dict(Diagnostic)))
-    return table.astype({"count": "int64", "time_pct": "float64"})
-
-
-# In every report, whatever `--plugins` and `--tables` say.
-ALWAYS = (
-    Table(
-        "summary",
-        "The headline figures. Times are means over the devices.",
-        (
-            Column("metric", "", "The figure's name."),
-            Column("value", "", "Its value; blank if it cannot be known."),
-            Column("unit", "", "Its unit."),
-        ),
-        _summary,
-    ),
-    Table(
-        "diagnostics",
-        "Whatever was repaired, dropped, guessed or doubted, and the tables that were left out.",
-        (
-            Column("severity", "", "warning if it limits trust in the figures, else info."),
-            Column("code", "", "A stable name for the kind of finding."),
-            Column("count", "", "How many events, steps or tables it concerns."),
-            Column("message", "", "What happened."),
-            Column("time_pct", "%", "The share of time concerned; the message says of what."),
-            Column("remedy", "", "What to do about it."),
-        ),
-        _diagnostics,
-    ),
-)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from tracelens_core.base.diagnostics import Diagnostics
+from tracelens_core.base.errors import NotApplicable
 from tracelens_core.declarations import Table
-from tracelens_core.diagnostics import Diagnostics
-from tracelens_core.errors import NotApplicable
-from tracelens_core.report import Report
+from tracelens_core.engine.report import Report
 
 if TYPE_CHECKING:
     from tracelens_core.model.trace import Trace

@@ -16,20 +16,17 @@ from typing import TYPE_CHECKING
 import attrs
 import click
 
+from tracelens_core.base.bundled import PLUGIN_BY_SUFFIX, install_hint
+from tracelens_core.base.errors import InputError, NotApplicable, PluginError
 from tracelens_core.declarations import Sink
-from tracelens_core.errors import InputError, NotApplicable, PluginError
-from tracelens_core.plugins import install_hint
-from tracelens_core.reading.formats import likely_plugin
+from tracelens_core.reading.formats import MANIFEST, likely_plugin
 from tracelens_core.reading.source import Source
 
-if TYPE_CHECKING:
-    from tracelens_core.pipeline import Pipeline
-    from tracelens_core.report import Report
+if TYPE_CHECKING:  # commands import this module for `--help`, which must not wait for pandas
+    from tracelens_core.engine.context import Context
+    from tracelens_core.engine.report import Report
 
-# In a report folder: the files that tracelens wrote there, and so may replace.
-MANIFEST = ".tracelens.json"
 STANDARD_OUTPUT = "-"
-_PLUGIN_BY_SUFFIX = {".html": "html", ".xlsx": "export", ".parquet": "export", ".md": "advisor"}
 
 
 @attrs.frozen
@@ -40,7 +37,7 @@ class Target:
 
 
 def plan_outputs(
-    pipeline: Pipeline, outputs: Iterable[str], inputs: Sequence[str] = ()
+    pipeline: Context, outputs: Iterable[str], inputs: Sequence[str] = ()
 ) -> list[Target]:
     """Find each output's sink, and refuse now what could not be written after the long read."""
     targets = []
@@ -68,7 +65,7 @@ def plan_outputs(
     return targets
 
 
-def _is_trace(path: Path, pipeline: Pipeline | None = None) -> bool:
+def _is_trace(path: Path, pipeline: Context | None = None) -> bool:
     source = Source(path)
     try:
         return bool(likely_plugin(source) or (pipeline and pipeline._loader_for(source)))
@@ -77,7 +74,7 @@ def _is_trace(path: Path, pipeline: Pipeline | None = None) -> bool:
 
 
 def _no_sink(output: str, suffix: str, known: list[str]) -> InputError:
-    if plugin := _PLUGIN_BY_SUFFIX.get(suffix):
+    if plugin := PLUGIN_BY_SUFFIX.get(suffix):
         return InputError(f"{output}: {suffix} needs the {plugin} plugin. {install_hint(plugin)}")
     return InputError(
         f"{output}: nothing writes {suffix} files. Use {', '.join(known)}, "

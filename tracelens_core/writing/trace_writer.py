@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tracelens_core.output import staged
+from tracelens_core.writing.output import staged
 
 try:
     from isal import igzip

@@ -19,8 +19,8 @@ from tracelens_core.op_columns import STATS
 if TYPE_CHECKING:
     from pandas.api.typing import DataFrameGroupBy
 
+    from tracelens_core.engine.work import Work
     from tracelens_core.model.trace import Trace
-    from tracelens_core.model.work import Work
 
 NO_LAUNCH = "(no launch recorded)"
 MIXED = "mixed"

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from html import escape
+from typing import TYPE_CHECKING
 
+from tracelens_core.base.display import cell_text, note_lines, unit_suffix
 from tracelens_core.cells import records
-from tracelens_core.report import Report
-from tracelens_core.screen import FORMATS, cell_text, note_lines
 from tracelens_core.text import printable
+
+if TYPE_CHECKING:
+    from tracelens_core.engine.report import Report
 
 
 def report_html(report: Report) -> str:
     figures = list(_figures(report))
-    warnings = note_lines(report, "warning")  # after the figures, which may add some
+    warnings = note_lines(report["diagnostics"], "warning")  # after the figures, which may add some
     tables = [(name, report.declaration(name).description) for name in report._offered()]
     parts = [f"<h4>{_text(report.name)}</h4>"]
     if warnings:
@@ -36,7 +39,7 @@ def _figures(report: Report) -> Iterator[tuple[str, str]]:
         if row["value"] is not None:
             by_name.setdefault(row["metric"], []).append(row["value"])
     for name, values in by_name.items():
-        suffix = next((suffix for suffix in FORMATS if name.endswith(suffix)), "")
+        suffix = unit_suffix(name)
         numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
         ends = [min(numbers), max(numbers)] if numbers else values
         shown = list(dict.fromkeys(cell_text(value, suffix) for value in ends))

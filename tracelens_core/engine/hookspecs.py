@@ -25,11 +25,11 @@ if TYPE_CHECKING:
         Sink,
         Table,
     )
+    from tracelens_core.engine.report import Report
     from tracelens_core.model.arch import Arch
     from tracelens_core.model.op_call import Cost, OpCall
     from tracelens_core.model.trace import Trace
     from tracelens_core.pipeline import Pipeline
-    from tracelens_core.report import Report
 
 PROJECT = "tracelens"
 

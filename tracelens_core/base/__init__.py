@@ -1,0 +1,1 @@
+"""What every layer may use: errors, diagnostics, options, processes and the terminal."""

@@ -1,0 +1,13 @@
+"""The plugins of this repository, as far as the core must know them to say what to install."""
+
+BUILT_IN = "core"
+BUNDLED = (
+    *("advisor", "archspecs", "ascend", "bottlenecks", "collectives", "compat", "dask", "diff"),
+    *("export", "genesis", "html", "index", "inference", "jax", "kernel_library"),
+    *("kernel_source", "nsys", "perfmodels", "pytorch", "replay", "rocprof"),
+)
+PLUGIN_BY_SUFFIX = {".html": "html", ".xlsx": "export", ".parquet": "export", ".md": "advisor"}
+
+
+def install_hint(name: str) -> str:
+    return f"Install it from a tracelens checkout: pip install . plugins/{name}"

@@ -1,0 +1,89 @@
+"""Options: one attrs class per plugin yields its flags, TOML section and Python keywords."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+
+from tracelens_core.base.errors import InputError
+
+T = TypeVar("T")
+
+
+def option(
+    default: T,
+    help: str,
+    *,
+    metavar: str | None = None,
+    validator: Any = None,
+    flag: bool = True,
+) -> T:
+    """A field of an options class. `max_rows` becomes `--max-rows`, unless `flag` is false.
+
+    Values are converted to the field's annotation. `tuple[str, ...]` takes a comma-separated flag.
+    """
+    metadata = {"help": help, "metavar": metavar, "flag": flag}
+    field: T = attrs.field(default=default, validator=validator, metadata=metadata)
+    return field
+
+
+@attrs.frozen
+class RunOptions:
+    """What the core itself needs to know."""
+
+    plugins: tuple[str, ...] = option(
+        (), "Use only these plugins and those they require.  [default: all]", metavar="A,B"
+    )
+    tables: tuple[str, ...] = option(
+        (),
+        "Give only these tables. Takes patterns such as 'ops_*', and 'default' for the usual set.",
+        metavar="A,B",
+    )
+    group_by: tuple[str, ...] = option(
+        (), "Split the op tables by these labels, such as is_recompute or module.", metavar="A,B"
+    )
+    arch: str | None = option(
+        None, "The hardware spec to use.  [default: detected]", metavar="NAME|FILE"
+    )
+    jobs: int | None = option(
+        None,
+        "Use at most this many processes.  [default: by cores and free memory]",
+        metavar="N",
+        validator=attrs.validators.optional(attrs.validators.ge(1)),
+    )
+    executor: str | None = option(
+        None, "Where ranks are analysed.  [default: local]", metavar="NAME"
+    )
+    output: tuple[str, ...] = option((), "Where to write, as -o does.", flag=False)
+    strict: bool = option(False, "Exit with 1 if there is any warning.")
+    max_inflation: int = option(
+        300,
+        "Refuse a file that inflates to more than this many times its size.",
+        metavar="N",
+        validator=attrs.validators.ge(1),
+    )
+    max_event_mb: int = option(
+        64,
+        "Refuse a JSON file in which one event, or the header, is larger than this.",
+        metavar="MB",
+        validator=attrs.validators.ge(2),
+    )
+    max_json_depth: int = option(
+        10_000,
+        "Refuse a JSON file whose brackets nest deeper than this.",
+        metavar="N",
+        validator=attrs.validators.ge(1000),
+    )
+
+
+def read_text(path: Path) -> str:
+    """A small text file as any editor saves it: UTF-8, or UTF-16 with its byte order mark."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 at byte {error.start}. Save it as UTF-8.") from error

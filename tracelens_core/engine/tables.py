@@ -1,0 +1,67 @@
+"""The tables that every report has, whatever the plugins."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import attrs
+import pandas as pd
+
+from tracelens_core.base.diagnostics import Diagnostic
+from tracelens_core.declarations import Column, Table
+from tracelens_core.op_columns import RANK
+
+if TYPE_CHECKING:
+    from tracelens_core.engine.report import Report
+
+
+def _summary(report: Report) -> pd.DataFrame:
+    rows = [attrs.astuple(metric) for metric in report.metrics()]
+    return pd.DataFrame(rows, columns=["metric", "value", "unit"], dtype=object)
+
+
+def _diagnostics(report: Report) -> pd.DataFrame:
+    rows = [attrs.astuple(note) for note in report.notes()]
+    table = pd.DataFrame(rows, columns=list(attrs.fields_dict(Diagnostic)))
+    return table.astype({"count": "int64", "time_pct": "float64"})
+
+
+# In every report, whatever `--plugins` and `--tables` say.
+ALWAYS = (
+    Table(
+        "summary",
+        "The headline figures. Times are means over the devices.",
+        (
+            Column("metric", "", "The figure's name."),
+            Column("value", "", "Its value; blank if it cannot be known."),
+            Column("unit", "", "Its unit."),
+        ),
+        _summary,
+    ),
+    Table(
+        "diagnostics",
+        "Whatever was repaired, dropped, guessed or doubted, and the tables that were left out.",
+        (
+            Column("severity", "", "warning if it limits trust in the figures, else info."),
+            Column("code", "", "A stable name for the kind of finding."),
+            Column("count", "", "How many events, steps or tables it concerns."),
+            Column("message", "", "What happened."),
+            Column("time_pct", "%", "The share of time concerned; the message says of what."),
+            Column("remedy", "", "What to do about it."),
+        ),
+        _diagnostics,
+    ),
+)
+RANKS = Table(
+    "ranks",
+    "The traces of the run.",
+    (
+        RANK,
+        Column("file", "", "Where its trace is."),
+        Column("origin_ns", "ns", "The time on its own clock from which its events are counted."),
+        Column("window_start_ns", "ns", "The start of its window, on its own clock."),
+        Column("window_end_ns", "ns", "The end of its window, on its own clock."),
+    ),
+    lambda report: report["ranks"],  # a run's report has it from the start
+    scope="run",
+)
