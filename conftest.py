@@ -1,10 +1,20 @@
-"""Lets each tests folder import its own helper modules, which therefore need unique names."""
+"""What all tests folders share. Each imports its own helper modules, which need unique names."""
 
 import sys
 from pathlib import Path
+
+import pytest
 
 _ROOT = Path(__file__).parent
 sys.path += map(
     str,
     [_ROOT / "tests", _ROOT / "tests/integration", _ROOT / "tools", *_ROOT.glob("plugins/*/tests")],
 )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_state_folder(tmp_path_factory):
+    """Keeps the digests of the tests' outputs out of the user's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield

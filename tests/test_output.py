@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tracelens_core import InputError, Sink, Table, analyse, hookimpl, plan_outputs, write_outputs
+from tracelens_core import (
+    InputError,
+    Sink,
+    Table,
+    analyse,
+    hookimpl,
+    plan_outputs,
+    staged,
+    write_outputs,
+)
 from tracelens_core.builtin.csv_sink import write_csv
 from tracelens_core.writing.screen import show_report
 
@@ -124,3 +133,25 @@ def test_a_failed_write_leaves_every_earlier_output_as_it_was(traced, tmp_path, 
     with pytest.raises(raised):
         write(traced, *outputs, plugins=[Failing()])
     assert contents(tmp_path) == before
+
+
+def test_a_format_with_no_mark_is_replaced_only_as_tracelens_left_it(traced, tmp_path):
+    class Counter:
+        calls = 0
+
+        @hookimpl
+        def tracelens_sinks(self):
+            self.calls += 1
+            yield Sink("count", (".count",), lambda _, path: path.write_text(str(self.calls)))
+
+    path, plugins = tmp_path / "a.count", [Counter()]
+    write(traced, path, plugins=plugins)
+    first = path.read_text()
+    write(traced, path, plugins=plugins)
+    assert path.read_text() != first
+    path.write_text("mine")
+    with pytest.raises(InputError, match="did not write this file"):
+        write(traced, path, plugins=plugins)
+    with pytest.raises(InputError, match="did not write this file"), staged(path) as scratch:
+        scratch.write_text("new")
+    assert path.read_text() == "mine"

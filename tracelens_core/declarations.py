@@ -143,6 +143,8 @@ class Sink:
     `write` gets a scratch path (an empty folder, if `folder`), which the core puts in place.
     `read`, which serves `open_report`, gives None for a path that is not a report of its kind.
     `needs` names the tables that it reads besides the selected ones; unknown names are passed over.
+    `is_own` tells by its content whether a file is this sink's earlier output, and so may be
+    replaced. Without it, only a file that tracelens wrote on this machine, unchanged since, may be.
     """
 
     name: str
@@ -151,6 +153,7 @@ class Sink:
     folder: bool = False
     read: Callable[[Path], Mapping[str, pd.DataFrame] | None] | None = None
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
+    is_own: Callable[[Path], bool] | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen

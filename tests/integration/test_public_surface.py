@@ -9,6 +9,13 @@ import pin_surface
 import public_names
 import pytest
 
+# What bundled plugins may use of the core besides its public names. It may change in any release.
+HELPERS = (
+    *("base.codes", "base.diagnostics", "base.printing", "base.terminal", "cli.flags"),
+    *("engine.selection", "engine.shared_tables", "engine.steps", "model.names"),
+    *("model.vocabulary", "writing.ownership"),
+)
+
 
 @pytest.fixture(scope="module")
 def surface():
@@ -28,17 +35,26 @@ def test_nothing_becomes_public_by_accident(surface):
     assert not new, "if these are meant to last, run tools/pin_surface.py:\n" + "\n".join(new)
 
 
-def test_plugins_import_only_public_names():
+def private_imports(pattern):
     public = {module.__name__: set(module.__all__) for module in public_names.modules()}
     public["tracelens_core"] |= {name.partition(".")[2] for name in public}
-    patterns = ("plugins/*/tracelens_*/**/*.py", "examples/tracelens-*/**/*.py")
     imported = {
         (node.module, alias.name)
-        for pattern in patterns
         for path in public_names.ROOT.glob(pattern)
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("tracelens_core")
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(tuple(public))
         for alias in node.names
     }
     assert ("tracelens_core", "hookimpl") in imported
-    assert not {(module, name) for module, name in imported if name not in public.get(module, ())}
+    return {f"{module}.{name}" for module, name in imported if name not in public.get(module, ())}
+
+
+def test_the_examples_import_only_documented_names():
+    assert not private_imports("examples/tracelens-*/**/*.py")
+
+
+def test_bundled_plugins_import_only_those_and_the_helpers_meant_for_them():
+    imported = private_imports("plugins/*/tracelens_*/**/*.py")
+    of_the_core = (name for name in imported if name.startswith("tracelens_core."))
+    helpers = tuple(f"tracelens_core.{module}" for module in HELPERS)
+    assert not [name for name in of_the_core if not name.startswith(helpers)]

@@ -26,13 +26,11 @@ def new_console() -> Console:
 
 def show(title: str, content: str | pd.DataFrame) -> None:
     """Print a paragraph or a small table as a Section of the screen would look."""
-    console = new_console()
     if title:
-        console.print()
-        console.print(Text(printable(title), "bold"))
+        print_title(title)
     if isinstance(content, str):
         for paragraph in content.split("\n"):
-            print_wrapped(console, paragraph)
+            print_wrapped(paragraph)
         return
     columns, numeric = [], []
     values_by_column = zip(*plain_rows(content), strict=True)
@@ -45,8 +43,12 @@ def show(title: str, content: str | pd.DataFrame) -> None:
     print_columns(columns, numeric)
 
 
-def print_wrapped(console: Console, paragraph: str, bullet: str = "") -> None:
-    lead = INDENT + bullet
+def print_title(title: str, style: str = "bold") -> None:
+    new_console().print("", Text(printable(title), style), sep="\n")
+
+
+def print_wrapped(paragraph: str, bullet: str = "") -> None:
+    console, lead = new_console(), INDENT + bullet
     for line in Text(printable(paragraph)).wrap(console, console.width - len(lead)):
         line.rstrip()
         console.print(Text(lead) + line)

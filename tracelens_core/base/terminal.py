@@ -1,10 +1,14 @@
-"""Messages and the progress bar, on standard error. Cheap to import."""
+"""The standard streams: messages, JSON, the progress bar and closed pipes. Cheap to import."""
 
+import json
+import os
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import IO, Any, TextIO, cast
 
 import click
 
@@ -41,3 +45,37 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
             bar.update(task, completed=fraction)
 
         yield advance
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=dict))
+
+
+@contextmanager
+def outliving_closed_pipes() -> Iterator[None]:
+    """Drop what is printed after `| head` has gone, so that a command reaches its own exit code."""
+    out, err = (cast("TextIO", _Unbreakable(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+
+
+class _Unbreakable:
+    def __init__(self, stream: IO[Any]) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._stream, name)
+        return _Unbreakable(found) if name == "buffer" else found
+
+    def write(self, data: str | bytes) -> int:
+        with suppress(BrokenPipeError):
+            self._stream.write(data)
+        return len(data)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except BrokenPipeError:
+            # Python flushes once more as it exits, and would turn that failure into exit code 120.
+            with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tracelens_core import InputError, Report, Sink, Source
 from tracelens_core.cells import records, restored
+from tracelens_core.writing.ownership import head_matches
 
 SCHEMA_VERSION = 1
 _OPENING = re.compile(rb'\s*{\s*"schema_version"\s*:\s*(\d{1,9})\s*,\s*"tables"')
@@ -40,4 +41,4 @@ def read_json(path: Path) -> dict[str, pd.DataFrame] | None:
     return {name: restored(pd.DataFrame(rows)) for name, rows in document.tables.items()}
 
 
-SINK = Sink("json", (".json",), write_json, read=read_json)
+SINK = Sink("json", (".json",), write_json, read=read_json, is_own=head_matches(_OPENING.pattern))

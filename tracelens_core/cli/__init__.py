@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import click
 
 from tracelens_core.base.errors import InputError, NotApplicable, PluginError
-from tracelens_core.base.terminal import complain
+from tracelens_core.base.terminal import complain, outliving_closed_pipes
 from tracelens_core.cli.command import DEBUG, Invocation
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
@@ -22,12 +22,14 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run any command as the shell would, and give its exit code."""
-    invocation = Invocation()
+    with outliving_closed_pipes():
+        return _exit_code(Invocation(), argv)
+
+
+def _exit_code(invocation: Invocation, argv: Sequence[str] | None) -> int:
     try:
         code = _run(invocation, argv)
         sys.stdout.flush()
-    except BrokenPipeError:
-        code = 0
     except click.ClickException as error:
         error.show()
         code = BAD_INPUT

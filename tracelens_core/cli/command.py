@@ -1,8 +1,9 @@
-"""What every command shares: the pipeline's flags, messages, and the progress bar."""
+"""What every command shares: the pipeline's flags, and the state of a command line."""
 
 from __future__ import annotations
 
 import typing
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,15 @@ DEBUG = click.Option(
 class PipelineCommand(click.Command):
     """`@click.command(cls=PipelineCommand)` adds `--config`, `--plugins` and every plugin's
     flags, and passes the function a `pipeline` made from them.
+
+    `shows` names the options that the command uses, such as `("arch", "strict")`. Its `--help`
+    then lists only those, with `--config` and `--plugins`; the others are still accepted.
     """
 
-    _flags: list[click.Parameter] | None = None
+    def __init__(self, *args: Any, shows: Collection[str] | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._shows = shows
+        self._flags: list[click.Parameter] | None = None
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         own = super().get_params(ctx)
@@ -59,6 +66,8 @@ class PipelineCommand(click.Command):
                 help=f"Read settings from this file.  [default: ./{CONFIG_NAME}]",
             )
             flags = [config, *(_flag(f) for f in fields if f.metadata.get("flag", True))]
+            for flag in flags if self._shows is not None else ():
+                flag.hidden = flag.name not in ("config", "plugins", *(self._shows or ()))
             self._flags = [flag for flag in flags if all(flag.name != p.name for p in own)]
         return [*own[:-1], *self._flags, DEBUG, own[-1]]
 

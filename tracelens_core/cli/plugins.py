@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import textwrap
 from typing import Any
 
 import click
 
+from tracelens_core.base.terminal import print_json
 from tracelens_core.cli.command import DEBUG, Invocation
+from tracelens_core.cli.flags import json_flag
 
 _NAMED = {
     "loaders": "reads",
@@ -26,7 +27,7 @@ def _called(item: Any) -> str:
 
 
 @click.command("plugins", params=[DEBUG])
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 @click.pass_context
 def list_plugins(context: click.Context, as_json: bool) -> None:
     """List the installed plugins and what each provides."""
@@ -45,7 +46,7 @@ def list_plugins(context: click.Context, as_json: bool) -> None:
     for name, row in rows.items():
         row["hooks"] = plugins.hooks_of(name)
     if as_json:
-        click.echo(json.dumps(list(rows.values()), indent=2))
+        print_json(list(rows.values()))
         return
     for row in rows.values():
         click.echo(f"{row.pop('name')} {row.pop('version')}")

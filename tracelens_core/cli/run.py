@@ -11,6 +11,7 @@ from tracelens_core.base.errors import InputError, NotApplicable
 from tracelens_core.base.options import RunOptions
 from tracelens_core.base.terminal import complain, progress_bar
 from tracelens_core.cli.command import PipelineCommand
+from tracelens_core.cli.flags import json_flag, table_outputs
 
 if TYPE_CHECKING:
     from tracelens_core.pipeline import Pipeline
@@ -18,15 +19,8 @@ if TYPE_CHECKING:
 
 @click.command(cls=PipelineCommand, short_help="Analyse a trace, or a folder of ranks.")
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    metavar="OUT",
-    multiple=True,
-    help="Write the tables: to a folder as CSV, to a file by its suffix, or to - as JSON.",
-)
-@click.option("--json", "as_json", is_flag=True, help="The same as -o -.")
+@table_outputs("Write the tables: to a folder as CSV, to a file by its suffix, or to - as JSON.")
+@json_flag
 def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_json: bool) -> None:
     """Analyse a trace, a folder of ranks, or - for standard input.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,7 +26,19 @@ class Plugin:
     version: str
     load: Callable[[], object]
     distribution: str = ""
-    requires: frozenset[str] = frozenset()
+    requirements: tuple[str, ...] = ()
+
+    def requires(self, others: Iterable[Plugin]) -> list[str]:
+        """The names of those that it depends on, without its extras."""
+        from packaging.requirements import Requirement  # only `--plugins` pays for the import
+        from packaging.utils import canonicalize_name
+
+        needed = {
+            canonicalize_name(one.name)
+            for one in map(Requirement, self.requirements)
+            if not one.marker or one.marker.evaluate({"extra": ""})
+        }
+        return [other.name for other in others if canonicalize_name(other.distribution) in needed]
 
 
 @cache
@@ -38,17 +49,13 @@ def installed() -> list[Plugin]:
             point.name,
             point.dist.version,
             point.load,
-            _canonical(point.dist.name),
-            frozenset(_canonical(r) for r in point.dist.requires or () if "extra ==" not in r),
+            point.dist.name,
+            tuple(point.dist.requires or ()),
         )
         for point in importlib_metadata.entry_points(group=hookspecs.PROJECT)
         if point.dist
     ]
     return sorted(found, key=lambda p: (p.name == BUILT_IN, p.name in BUNDLED, p.name))
-
-
-def _canonical(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
 
 
 def _given(plugin: object) -> Plugin:
@@ -96,7 +103,7 @@ class Plugins:
             plugin = by_name[pending.pop()]
             if plugin.name not in self._active:
                 self._active.add(plugin.name)
-                pending += [p.name for p in self.all if p.distribution in plugin.requires]
+                pending += plugin.requires(self.all)
         self.failures[:] = [error for error in self.failures if error.plugin in self._active]
 
     def is_active(self, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import json
 import os
 import shutil
@@ -21,6 +22,13 @@ from tracelens_core.base.errors import InputError, NotApplicable, PluginError
 from tracelens_core.declarations import Sink
 from tracelens_core.reading.formats import MANIFEST, likely_plugin
 from tracelens_core.reading.source import Source
+from tracelens_core.writing.ownership import (
+    IsOwn,
+    check_folder,
+    check_replaceable,
+    own_files,
+    remember,
+)
 
 if TYPE_CHECKING:  # commands import this module for `--help`, which must not wait for pandas
     from tracelens_core.engine.context import Context
@@ -56,11 +64,13 @@ def plan_outputs(
         match = next(((name, sink) for name, sink in sinks if suffix in sink.suffixes), None)
         if match is None:
             raise _no_sink(output, suffix, [s for _, sink in sinks for s in sink.suffixes if s])
-        check_writable(path, inputs, folder=match[1].folder)
+        _check_place(path, inputs, folder=match[1].folder)
         if path.is_file() and _is_trace(path, pipeline):
             raise InputError(f"{path}: this is a trace. Choose another output.")
+        with _explained(path), pipeline._plugins.blaming(match[0], f"examine {path}"):
+            check_replaceable(path, match[1].is_own)
         if match[1].folder:
-            _check_ours(path, [name + (suffix or ".csv") for name in pipeline._selected])
+            check_folder(path, [name + (suffix or ".csv") for name in pipeline._selected])
         targets.append(Target(path, *match))
     return targets
 
@@ -82,8 +92,18 @@ def _no_sink(output: str, suffix: str, known: list[str]) -> InputError:
     )
 
 
-def check_writable(path: Path, inputs: Sequence[str] = (), *, folder: bool = False) -> None:
-    """Refuse an output that is an input, is of the wrong kind or cannot be created."""
+def check_writable(
+    path: Path, inputs: Sequence[str] = (), *, folder: bool = False, is_own: IsOwn | None = None
+) -> None:
+    """Refuse an output that is an input, holds what tracelens did not write, is of the wrong kind
+    or cannot be created. `is_own` is as for a Sink.
+    """
+    _check_place(path, inputs, folder=folder)
+    with _explained(path):
+        check_replaceable(path, is_own)
+
+
+def _check_place(path: Path, inputs: Sequence[str], *, folder: bool) -> None:
     with _explained(path):
         if path.exists():
             given = [Path(name).resolve() for name in inputs if Path(name).exists()]
@@ -101,13 +121,13 @@ def write_outputs(report: Report, targets: Sequence[Target]) -> list[Path]:
     list(report)  # every table first, so that each output holds the same diagnostics
     written, refusals = [], []
     with ExitStack() as commits:
-        # Standard output is entered first and so written last: a closed pipe costs no file.
+        # Standard output is entered first and so written last: a failure there costs no file.
         for target in sorted(targets, key=lambda target: target.path is not None):
             name = target.path or "standard output"
             try:
                 with ExitStack() as attempt:
                     place = (
-                        staged(target.path, folder=target.sink.folder)
+                        staged(target.path, folder=target.sink.folder, is_own=target.sink.is_own)
                         if target.path
                         else _printed()
                     )
@@ -146,8 +166,11 @@ def _printed() -> Iterator[Path]:
 
 
 @contextmanager
-def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
-    """A scratch file or folder that takes the place of `path` if the block ends well."""
+def staged(path: Path, *, folder: bool = False, is_own: IsOwn | None = None) -> Iterator[Path]:
+    """A scratch file or folder that takes the place of `path` if the block ends well.
+
+    It refuses to replace what tracelens did not write. `is_own` is as for a Sink.
+    """
     with _explained(path):
         place = path.resolve()
         holder = Path(tempfile.mkdtemp(prefix=".tracelens-", dir=_scratch_parent(place)))
@@ -156,12 +179,15 @@ def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
             if folder:
                 scratch.mkdir()
             yield scratch
+            if place.is_file() and not filecmp.cmp(scratch, place, shallow=False):
+                check_replaceable(path, is_own)
             with _uninterrupted():
                 place.parent.mkdir(parents=True, exist_ok=True)
                 if folder:
                     _replace_folder(scratch, place)
                 else:
                     scratch.replace(place)
+                    remember(place)
         finally:
             shutil.rmtree(holder, ignore_errors=True)
 
@@ -174,12 +200,12 @@ def _scratch_parent(path: Path) -> Path:
 
 def _replace_folder(scratch: Path, path: Path) -> None:
     names = sorted(str(f.relative_to(scratch)) for f in scratch.rglob("*") if f.is_file())
-    _check_ours(path, names)
+    check_folder(path, names)
     (scratch / MANIFEST).write_text(json.dumps({"files": names}), encoding="utf-8")
     if not path.exists():
         scratch.rename(path)
         return
-    stale = _our_files(path) - set(names)
+    stale = own_files(path) - set(names)
     for name in [*names, MANIFEST]:
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         (scratch / name).replace(path / name)
@@ -187,32 +213,10 @@ def _replace_folder(scratch: Path, path: Path) -> None:
         (path / name).unlink()
 
 
-def _our_files(path: Path) -> set[str]:
-    try:
-        listed = json.loads((path / MANIFEST).read_text(encoding="utf-8"))["files"]
-        files = {name: path / name for name in listed}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
-    inside = path.resolve()
-    return {n for n, f in files.items() if f.is_file() and f.resolve().is_relative_to(inside)}
-
-
-def _check_ours(path: Path, names: list[str]) -> None:
-    ours = _our_files(path)
-    for name in names:
-        if name not in ours and (path / name).exists():
-            raise InputError(
-                f"{path / name}: tracelens did not write this file, and will not replace it. "
-                "Move it, or choose another folder."
-            )
-
-
 @contextmanager
 def _explained(path: Path | str) -> Iterator[None]:
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
         raise InputError(f"{path}: cannot write there: {error.strerror or error}.") from error
 

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from tracelens_core.base.display import note_lines
 from tracelens_core.base.options import RunOptions
-from tracelens_core.base.printing import new_console, print_wrapped, show
+from tracelens_core.base.printing import new_console, print_title, print_wrapped, show
 from tracelens_core.base.terminal import complain
 from tracelens_core.cells import records
 from tracelens_core.declarations import SCREEN_BARS
@@ -44,11 +44,9 @@ def show_report(report: Report) -> None:
         for section, content in sections:
             if section.order > _BAR_ORDER:
                 show(section.title, content)
-    _show_notes(console, "Warnings", "yellow", note_lines(report["diagnostics"], "warning"))
+    _show_notes("Warnings", "yellow", note_lines(report["diagnostics"], "warning"))
     if not asked:
-        _show_notes(
-            console, "To see more", "none", note_lines(report["diagnostics"], "info")[:_MAX_HINTS]
-        )
+        _show_notes("To see more", "none", note_lines(report["diagnostics"], "info")[:_MAX_HINTS])
 
 
 def _show_tables(report: Report) -> None:
@@ -71,12 +69,11 @@ def print_warnings(report: Report) -> None:
         complain(f"warning: {line}")
 
 
-def _show_notes(console: Console, title: str, colour: str, lines: list[str]) -> None:
+def _show_notes(title: str, colour: str, lines: list[str]) -> None:
     if lines:
-        console.print()
-        console.print(Text(title, f"bold {colour}"))
+        print_title(title, f"bold {colour}")
         for line in lines:
-            print_wrapped(console, line, "- ")
+            print_wrapped(line, "- ")
 
 
 def _show_bars(console: Console, devices: pd.DataFrame) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from tracelens_core.writing.output import staged
+from tracelens_core.writing.ownership import IsOwn
 
 try:
     from isal import igzip
@@ -20,17 +21,22 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def write_trace_events(
-    path: Path, batches: Iterable[Sequence[object]], header: Mapping[str, object]
+    path: Path,
+    batches: Iterable[Sequence[object]],
+    header: Mapping[str, object],
+    *,
+    is_own: IsOwn | None = None,
 ) -> int:
     """Write the events whole or not at all, gzipped if the name ends in .gz. Gives their number.
 
     Events are whatever msgspec encodes; a Decimal is written as an exact number. Keys that
     `header` gains while the batches are read, as JsonStream's does, are written after the events.
+    `is_own` is as for a Sink.
     """
     count = 0
     early = {key: value for key, value in header.items() if key != "traceEvents"}
     with (
-        staged(path) as scratch,
+        staged(path, is_own=is_own) as scratch,
         _gzip.open(scratch, "wb", 2) if path.suffix == ".gz" else scratch.open("wb") as file,
     ):
         file.write(_encode(early | {"traceEvents": []}).removesuffix(b"]}"))

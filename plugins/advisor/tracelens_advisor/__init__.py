@@ -36,7 +36,13 @@ def tracelens_summary() -> list[Section]:
 
 @hookimpl
 def tracelens_sinks() -> list[Sink]:
-    return [Sink("analysis", (".md",), _write)]
+    from tracelens_core.writing.ownership import head_matches
+
+    # Other tools write to the same contract, but not these sentences under the summary.
+    is_own = head_matches(
+        rb"# .*\n## Executive Summary.*(This table covers the GPU's timeline|, its target, is )"
+    )
+    return [Sink("analysis", (".md",), _write, is_own=is_own)]
 
 
 @hookimpl

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracelens_core import InputError, PipelineCommand, RunOptions, complain
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, table_outputs
 
 if TYPE_CHECKING:
     from tracelens_core import Pipeline
@@ -19,7 +20,11 @@ SKILLS = Path(__file__).parent / "skills"
 _SKILL_FOLDERS = {"claude": ".claude", "codex": ".agents", "cursor": ".cursor"}
 
 
-@click.command(cls=PipelineCommand, short_help="Check a trace and its analysis.md.")
+@click.command(
+    cls=PipelineCommand,
+    shows=("arch", "capture_folder", "strict"),
+    short_help="Check a trace and its analysis.md.",
+)
 @click.argument(
     "folders",
     metavar="RUN_DIR...",
@@ -32,8 +37,8 @@ _SKILL_FOLDERS = {"claude": ".claude", "codex": ".agents", "cursor": ".cursor"}
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="An agent's log, to search for errors of its environment.",
 )
-@click.option("-o", "--output", "outputs", metavar="OUT", multiple=True, help="Write the issues.")
-@click.option("--json", "as_json", is_flag=True, help="The same as -o -.")
+@table_outputs("Write the issues.")
+@json_flag
 def triage(
     pipeline: Pipeline,
     folders: Sequence[Path],
@@ -77,11 +82,11 @@ def skill() -> None:
 
 
 @skill.command("list")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 def list_skills(as_json: bool) -> None:
     """Print each skill's name and its folder in this installation."""
     found = {path.parent.name: str(path.parent) for path in sorted(SKILLS.glob("*/SKILL.md"))}
-    click.echo(json.dumps(found) if as_json else "\n".join(map("  ".join, found.items())))
+    print_json(found) if as_json else "\n".join(map("  ".join, found.items()))
 
 
 @skill.command()
@@ -112,11 +117,11 @@ def install(folder: Path | None, agents: Sequence[str], user: bool, force: bool)
         for source in sorted(SKILLS.rglob("*.md"))
     }
     for path, content in files.items():
-        check_writable(path)
+        check_writable(path, is_own=lambda _: True)  # as the next line asks for consent
         if path.exists() and path.read_bytes() != content and not force:
             raise InputError(f"{path}: it differs from this version's. --force replaces it.")
     for path, content in files.items():
-        with staged(path) as scratch:
+        with staged(path, is_own=lambda _: force) as scratch:
             scratch.write_bytes(content)
     for place in places:
         complain(f"installed the skills in {place}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,16 +10,16 @@ import click
 
 import tracelens_core
 from tracelens_core import InputError
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, output_flag
 
 if TYPE_CHECKING:
     from tracelens_core import Arch
 
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
 
 @click.command()
 @click.argument("name", metavar="[NAME|FILE]", required=False)
-@_JSON
+@json_flag
 def archs(name: str | None, as_json: bool) -> None:
     """List the hardware specs, or show one with its sources."""
     pipeline = tracelens_core.Pipeline(arch=name)
@@ -42,7 +41,7 @@ def _show_list(known: list[Arch], as_json: bool) -> None:
             *("achievable_bw_gbps", "datasheet_tflops", "achievable_tflops"),
         )
         rows = [{field: getattr(arch, field) for field in fields} for arch in known]
-        click.echo(json.dumps(rows, indent=2, default=dict))
+        print_json(rows)
         return
 
     def pair(datasheet: float | None, achievable: float | None) -> str:
@@ -71,7 +70,7 @@ def _show_figures(arch: Arch, as_json: bool) -> None:
 
     table = figures(arch)
     if as_json:
-        click.echo(json.dumps(records(table), indent=2))
+        print_json(records(table))
         return
     sources = {text: n for n, text in enumerate(table["source"].dropna().unique(), 1)}
     table["source"] = [f"[{sources[s]}]" if s in sources else "" for s in table["source"]]
@@ -89,7 +88,7 @@ def _number(value: float | None) -> str:
 
 @click.command()
 @click.option("--device", help="A torch device, such as cuda:1 or cpu.  [default: the accelerator]")
-@click.option("-o", "--output", type=Path, metavar="FILE", help="[default: ./NAME.json]")
+@output_flag("[default: ./NAME.json]", "FILE")
 @click.option("--name", help="The spec's name.  [default: from the device]")
 @click.option(
     "--seconds",
@@ -105,7 +104,7 @@ def _number(value: float | None) -> str:
     show_default=True,
     help="The size of each buffer for bandwidth. It must be well above the cache's.",
 )
-@_JSON
+@json_flag
 def microbench(
     device: str | None,
     output: Path | None,
@@ -119,6 +118,7 @@ def microbench(
         raise InputError("microbench needs PyTorch. Install the build for your device.")
     from tracelens_archspecs import measure, measured_spec
     from tracelens_archspecs.catalogue import arch_from
+    from tracelens_core.writing.ownership import head_matches
 
     target = measure.open_device(device)
     described = measure.describe(target)
@@ -127,14 +127,15 @@ def microbench(
         output = Path(f"{measured_spec.file_stem(name)}.json")
         if output.exists():
             raise InputError(f"{output}: it exists. To replace it, name it with -o.")
-    tracelens_core.check_writable(output)
+    is_own = head_matches(rb".*Measured by tracelens microbench")
+    tracelens_core.check_writable(output, is_own=is_own)
 
     def tell(message: str) -> None:
         click.echo(message, err=True)
 
     peaks = measure.measure(target, seconds, buffer_mb * 2**20, tell)
     spec = measured_spec.spec_of(name, described, peaks)
-    with tracelens_core.staged(output) as scratch:
+    with tracelens_core.staged(output, is_own=is_own) as scratch:
         scratch.write_text(spec.to_json(), encoding="utf-8")
     _show_figures(arch_from(spec), as_json)
     tell(f"Wrote {output}. Use it with --arch {output}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracelens_core import InputError, NotApplicable, PipelineCommand, progress_bar
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag
 
 if TYPE_CHECKING:
     from tracelens_core import Pipeline, Report
@@ -38,7 +39,12 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
     return scales
 
 
-@click.command("what-if", cls=PipelineCommand, short_help="Predict what a change would gain.")
+@click.command(
+    "what-if",
+    cls=PipelineCommand,
+    shows=("arch", "capture_folder", "strict"),
+    short_help="Predict what a change would gain.",
+)
 @click.argument("trace", metavar="TRACE")
 @click.option(
     "--scale",
@@ -49,7 +55,7 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
     help="Multiply the durations of gpu, host, communication, an op category, or the op, kernel "
     "or annotation of that name. May be repeated.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 def what_if(
     pipeline: Pipeline, trace: str, scales: Sequence[tuple[str, float]], as_json: bool
 ) -> None:
@@ -78,7 +84,7 @@ def what_if(
     if as_json:
         result = {"baseline_us": baseline, "predicted_us": predicted, "speedup": speedup}
         questions = {} if scales else {"questions": records(report["what_if"])}
-        click.echo(json.dumps(result | questions, indent=2))
+        print_json(result | questions)
     else:
         _print(report, scales, baseline, predicted)
     print_warnings(report)

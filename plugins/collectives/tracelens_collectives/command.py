@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracelens_core import PipelineCommand
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, output_flag
 
 if TYPE_CHECKING:
     from tracelens_core import Pipeline
@@ -34,16 +35,13 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> frozenset
     return frozenset(filter(None, (name.strip().lower() for name in text.split(","))))
 
 
-@click.command(cls=PipelineCommand, short_help="Put all ranks on one timeline, for Perfetto.")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="FILE",
-    type=click.Path(path_type=Path),
-    help="The .json.gz or .json file to write.",
+@click.command(
+    cls=PipelineCommand,
+    shows=("jobs", "executor", "align_clocks", "strict"),
+    short_help="Put all ranks on one timeline, for Perfetto.",
 )
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@output_flag("The .json.gz or .json file to write.", "FILE", required=True)
 @click.option("--ranks", metavar="0,4-7", callback=_ranges, help="Keep only these ranks.")
 @click.option(
     "--categories",
@@ -57,7 +55,7 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> frozenset
     callback=_names,
     help="Leave these out.  [default: python_function,Trace, unless --categories is given]",
 )
-@click.option("--json", "as_json", is_flag=True, help="Say what was written as JSON.")
+@json_flag
 def merge(
     pipeline: Pipeline,
     inputs: Sequence[str],
@@ -80,7 +78,7 @@ def merge(
     )
     print_warnings(report)
     if as_json:
-        click.echo(json.dumps({"output": str(output), **outcome}))
+        print_json({"output": str(output), **outcome})
     else:
         most = max(map(abs, outcome["applied_us"]))
         clocks = f"aligned by up to {format_time(most)}" if most else "left as recorded"

@@ -62,7 +62,7 @@ def test_the_default_output_is_a_workbook_beside_the_trace(run, trace, tmp_path)
     assert set(open_report(tmp_path / "run_perf_report.xlsx")) >= USUAL
 
 
-def test_a_folder_keeps_its_other_files_and_has_its_tables_replaced(run, trace, tmp_path):
+def test_a_folder_keeps_its_other_files(run, trace, tmp_path):
     (tmp_path / "out").mkdir()
     for name in ("GEMM.csv", "mine.csv"):
         (tmp_path / "out" / name).write_text("old")

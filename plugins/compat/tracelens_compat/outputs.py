@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import filecmp
 import re
 import shutil
 import tempfile
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -30,6 +32,7 @@ from tracelens_core import (
     write_outputs,
 )
 from tracelens_core.cells import plain_rows
+from tracelens_core.writing.ownership import check_replaceable
 
 Tables = dict[str, pd.DataFrame | None]  # None for one that the trace cannot give
 
@@ -76,8 +79,10 @@ class Outputs:
         """Refuse now what could not be written after the long read."""
         if self.workbook and self.workbook.suffix.lower() != ".xlsx":
             raise InputError(f"{self.workbook}: a workbook's name must end in .xlsx.")
-        for path in filter(None, (self.workbook, self.folder, self.markdown)):
-            check_writable(path, list(map(str, inputs)), folder=path is self.folder)
+        names = list(map(str, inputs))
+        plan_outputs(Pipeline(), [str(self.workbook)] if self.workbook else [], names)
+        for path in filter(None, (self.folder, self.markdown)):
+            check_writable(path, names, folder=path is self.folder)
         return self
 
     def write(self, source: Report, tables: Tables, in_markdown: Collection[str] = ()) -> None:
@@ -107,11 +112,14 @@ class Outputs:
 
 
 def _write_csvs(report: Report, folder: Path) -> None:
-    """File by file: several scripts may share a folder, and it may hold AMD TraceLens's files."""
+    """File by file, since several scripts may share a folder."""
     with tempfile.TemporaryDirectory(prefix="tracelens-") as scratch:
         write_outputs(report, plan_outputs(report.pipeline, [scratch]))
-        for file in Path(scratch).glob("*.csv"):
-            with staged(folder / file.name) as place:
+        files = {file: folder / file.name for file in sorted(Path(scratch).glob("*.csv"))}
+        for file, path in files.items():  # all or none
+            check_replaceable(path, partial(filecmp.cmp, file, shallow=False))
+        for file, path in files.items():
+            with staged(path) as place:
                 shutil.copyfile(file, place)
 
 

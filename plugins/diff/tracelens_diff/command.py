@@ -11,6 +11,7 @@ import attrs
 import click
 
 from tracelens_core import InputError, PipelineCommand, RunOptions, complain
+from tracelens_core.cli.flags import json_flag, table_outputs
 from tracelens_diff.options import DiffOptions
 
 if TYPE_CHECKING:
@@ -26,18 +27,17 @@ def _is_ours(path: Path, suffixes: Collection[str]) -> bool:
     return path.suffix.lower() in suffixes and not path.name.lower().endswith("analysis.md")
 
 
-@click.command(cls=PipelineCommand, short_help="Compare runs, and fail on a regression.")
+@click.command(
+    cls=PipelineCommand,
+    shows=("jobs", "executor", "arch", "linked_only", "capture_folder", "steady_state", "strict"),
+    short_help="Compare runs, and fail on a regression.",
+)
 @click.argument("baseline")
 @click.argument("candidates", metavar="CANDIDATE...", nargs=-1, required=True)
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    metavar="OUT",
-    multiple=True,
-    help="Write a pull-request comment (.md), the merged tree (.txt), or the tables as run does.",
+@table_outputs(
+    "Write a pull-request comment (.md), the merged tree (.txt), or the tables as run does."
 )
-@click.option("--json", "as_json", is_flag=True, help="The same as -o -.")
+@json_flag
 @click.option("--names", metavar="A,B", callback=_listed, help="A name for each input.")
 @click.option(
     "--fail-above",
@@ -79,7 +79,7 @@ def diff(
     texts = [path for path in map(Path, outputs) if _is_ours(path, writers.BY_SUFFIX)]
     targets = plan_outputs(pipeline, [out for out in outputs if Path(out) not in texts], inputs)
     for path in texts:
-        check_writable(path, inputs)
+        check_writable(path, inputs, is_own=writers.is_own)
 
     result = Diff.of(pipeline, inputs, names, options)
     if outputs:
@@ -88,7 +88,8 @@ def diff(
                 text = "".join(
                     f"{line}\n" for line in writers.BY_SUFFIX[path.suffix.lower()](result)
                 )
-                commits.enter_context(staged(path)).write_text(text, encoding="utf-8")
+                scratch = commits.enter_context(staged(path, is_own=writers.is_own))
+                scratch.write_text(text, encoding="utf-8")
             written = write_outputs(result.report(tables), targets) if targets else []
         for line in story.warnings(result):
             complain(f"warning: {line}")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
-import pandas as pd
-
 from tracelens_core import InputError, show
+from tracelens_core.base.printing import print_columns, print_title
 from tracelens_core.text import printable
+from tracelens_core.writing.ownership import head_matches
 from tracelens_diff.merged_tree import merged_tree
 from tracelens_diff.result import Diff
 from tracelens_diff.story import story, warnings
@@ -21,17 +21,13 @@ def show_screen(diff: Diff) -> None:
             if isinstance(part.content, list):
                 show(part.title, "\n".join(map(printable, part.content)))
             else:
-                show(part.title, _right_aligned(part.content))
+                print_title(part.title)
+                columns = [
+                    [str(name), *map(printable, cells)] for name, cells in part.content.items()
+                ]
+                print_columns(columns, [place > 0 for place in range(len(columns))])
     if lines := warnings(diff):
         show("Warnings", "\n".join(f"- {printable(line)}" for line in lines))
-
-
-def _right_aligned(table: pd.DataFrame) -> pd.DataFrame:
-    aligned = table.iloc[:, :1].copy()
-    for name in table.columns[1:]:
-        width = max(map(len, [name, *table[name]]))
-        aligned[name.rjust(width)] = table[name].str.rjust(width)
-    return aligned
 
 
 def comment(diff: Diff) -> Iterator[str]:
@@ -72,3 +68,4 @@ def tree_text(diff: Diff) -> Iterator[str]:
 
 # These are no sinks, since `tracelens run` has nothing to write with them.
 BY_SUFFIX: dict[str, Callable[[Diff], Iterator[str]]] = {".md": comment, ".txt": tree_text}
+is_own = head_matches(rb"### \S+ against \S+\r?\n\r?\n- |trace1: \S+, trace2: \S+\r?\n")

@@ -33,6 +33,12 @@ def _read_workbook(pipeline: Pipeline, path: Path) -> Mapping[str, pd.DataFrame]
     return read_workbook(pipeline, path)
 
 
+def _is_own_workbook(path: Path) -> bool:
+    from tracelens_export.workbook_reader import is_own
+
+    return is_own(path)
+
+
 def _write_parquet(report: Report, folder: Path) -> None:
     from tracelens_export.parquet import write_parquet
 
@@ -49,7 +55,13 @@ def _read_parquet(folder: Path) -> Mapping[str, pd.DataFrame] | None:
 
 @hookimpl
 def tracelens_sinks(pipeline: Pipeline) -> Iterator[Sink]:
-    yield Sink("xlsx", (".xlsx",), _write_workbook, read=partial(_read_workbook, pipeline))
+    yield Sink(
+        "xlsx",
+        (".xlsx",),
+        _write_workbook,
+        read=partial(_read_workbook, pipeline),
+        is_own=_is_own_workbook,
+    )
     yield Sink("parquet", (".parquet",), _write_parquet, folder=True, read=_read_parquet)
 
 

@@ -43,6 +43,10 @@ def read_workbook(pipeline: Pipeline, path: Path) -> Mapping[str, pd.DataFrame]:
     return LazyTables({name: partial(book.table, name, sheets) for name, sheets in tables.items()})
 
 
+def is_own(path: Path) -> bool:
+    return bool(_Book(path).contents())
+
+
 def _table_name(sheet: str, pipeline: Pipeline) -> str:
     """For a sheet that no contents list. Its name is made whole if only one table fits it."""
     if len(sheet) == MAX_NAME_LENGTH:

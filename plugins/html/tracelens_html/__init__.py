@@ -21,9 +21,11 @@ def _write(report: Report, path: Path) -> None:
 
 @hookimpl
 def tracelens_sinks() -> Iterator[Sink]:
+    from tracelens_core.writing.ownership import head_matches
     from tracelens_html.sources import PLUGIN_OF
 
-    yield Sink("html", (".html", ".htm"), _write, needs=tuple(PLUGIN_OF))
+    is_own = head_matches("<!doctype html>.{1,1000}<title>[^<]* · tracelens</title>".encode())
+    yield Sink("html", (".html", ".htm"), _write, needs=tuple(PLUGIN_OF), is_own=is_own)
 
 
 @hookimpl

@@ -18,6 +18,8 @@ from tracelens_core import (
     progress_bar,
     read_text,
 )
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag
 from tracelens_core.text import printable
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ Command = Callable[..., None]
 _PATH = click.Path(path_type=Path, readable=False)
 _EXISTING = click.Path(path_type=Path, exists=True)
 _ROWS = click.IntRange(min=1)
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _DB = click.option(
     "--db",
     type=_PATH,
@@ -68,7 +69,7 @@ def _utc(_: click.Context, __: click.Parameter, value: str | None) -> str | None
 
 def _indexing_options(command: Command) -> Command:
     for option in (
-        _JSON,
+        json_flag,
         click.option("--force", is_flag=True, help="Read unchanged traces again."),
         click.option("--root", type=_EXISTING, help="The folder that rel_path starts from."),
         click.option("--date", callback=_utc, metavar="ISO", help="When they were captured."),
@@ -84,7 +85,7 @@ def index() -> None:
     """Keep the figures of many traces in one SQLite file, and ask questions across them."""
 
 
-@index.command(cls=PipelineCommand)
+@index.command(cls=PipelineCommand, shows=("jobs", "executor", "arch", "linked_only", "strict"))
 @click.argument("trace", type=_EXISTING)
 @click.option("--report-dir", type=_EXISTING, help="Take the tables from this saved report.")
 @_indexing_options
@@ -95,7 +96,7 @@ def append(pipeline: Pipeline, trace: Path, report_dir: Path | None, **options: 
     _ingest(pipeline, [trace], report_dir=report_dir, **options)
 
 
-@index.command(cls=PipelineCommand)
+@index.command(cls=PipelineCommand, shows=("jobs", "executor", "arch", "linked_only", "strict"))
 @click.argument("inputs", metavar="INPUT...", nargs=-1, type=_PATH)
 @click.option("--traces-file", type=_PATH, help="More inputs, one a line; # starts a comment line.")
 @_indexing_options
@@ -137,12 +138,11 @@ def _ingest(
 @index.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
 @_DB
-@_JSON
+@json_flag
 def remove(paths: Sequence[Path], db: Path, as_json: bool) -> None:
     """Forget a trace, or all below a folder. No trace file is touched."""
     from tracelens_index import store
     from tracelens_index.database import Database
-    from tracelens_index.output import print_json
 
     removed = store.remove(Database(db), paths)
     if as_json:
@@ -156,7 +156,7 @@ def remove(paths: Sequence[Path], db: Path, as_json: bool) -> None:
 @_DB
 @_limit("--limit", 50, "Show at most this many hits.")
 @_TIMEOUT
-@_JSON
+@json_flag
 def search(terms: Sequence[str], db: Path, limit: int, timeout: float, as_json: bool) -> None:
     """Find ops, kernels, categories and traces by name. A term may end in *."""
     from tracelens_index import queries
@@ -171,7 +171,7 @@ def search(terms: Sequence[str], db: Path, limit: int, timeout: float, as_json: 
 @_DB
 @_limit("--limit", 500, "Show at most this many rows.")
 @_TIMEOUT
-@_JSON
+@json_flag
 def sql(query: str, db: Path, limit: int, timeout: float, as_json: bool) -> None:
     """Run one read-only query. With - it comes from standard input."""
     from tracelens_index import queries

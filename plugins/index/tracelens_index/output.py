@@ -1,6 +1,5 @@
 """What the commands print."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,17 +9,12 @@ import attrs
 import click
 
 from tracelens_core import Diagnostics, complain
+from tracelens_core.base.terminal import print_json
 from tracelens_core.text import printable
 from tracelens_index.queries import Answer
 
 if TYPE_CHECKING:
     from tracelens_index.ingest import Result
-
-_MAX_PADDING = 100
-
-
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
 
 
 def print_answer(answer: Answer, as_json: bool) -> None:
@@ -28,18 +22,16 @@ def print_answer(answer: Answer, as_json: bool) -> None:
     if as_json:
         print_json(attrs.asdict(answer, recurse=False))
         return
-    columns = [_aligned(name, [row[name] for row in answer.rows]) for name in answer.columns]
-    for cells in zip(*columns, strict=True):
-        click.echo("  ".join(cells).rstrip())
+    from tracelens_core.base.printing import print_columns
+
+    values = {name: [row[name] for row in answer.rows] for name in answer.columns}
+    print_columns(
+        [[printable(name), *map(_cell, cells)] for name, cells in values.items()],
+        [not any(isinstance(cell, str) for cell in cells) for cells in values.values()],
+        fit=False,
+    )
     if answer.truncated:
         complain(f"only the first {len(answer.rows):,} rows are shown. Raise --limit for more.")
-
-
-def _aligned(heading: str, values: list[object]) -> list[str]:
-    cells = [printable(heading), *map(_cell, values)]
-    width = min(max(map(len, cells)), _MAX_PADDING)
-    is_text = any(isinstance(value, str) for value in values)
-    return [cell.ljust(width) if is_text else cell.rjust(width) for cell in cells]
 
 
 def _cell(value: object) -> str:

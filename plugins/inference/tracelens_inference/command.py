@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tracelens_core import PipelineCommand, complain, progress_bar
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, output_flag
 
 if TYPE_CHECKING:
     from tracelens_core import Pipeline
@@ -17,17 +18,13 @@ if TYPE_CHECKING:
 _PIECES_SHOWN = 12
 
 
-@click.command(cls=PipelineCommand, short_help="Cut a server's trace into smaller traces.")
-@click.argument("trace", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    "folder",
-    metavar="DIR",
-    required=True,
-    type=click.Path(path_type=Path),
-    help="The folder for the pieces.",
+@click.command(
+    cls=PipelineCommand,
+    shows=("steady_steps", "prefill_share"),
+    short_help="Cut a server's trace into smaller traces.",
 )
+@click.argument("trace", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@output_flag("The folder for the pieces.", "DIR", required=True)
 @click.option(
     "--by",
     type=click.Choice(["window", "phase", "step"]),
@@ -42,11 +39,11 @@ _PIECES_SHOWN = 12
     metavar="N|A:B",
     help="Only step N, or steps A to B-1, counted from 0. They replace the steady-state windows.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 def split(
     pipeline: Pipeline,
     trace: Path,
-    folder: Path,
+    output: Path,
     by: Sequence[str],
     iterations: str | None,
     as_json: bool,
@@ -58,10 +55,10 @@ def split(
     from tracelens_inference.split import split_trace
 
     with progress_bar("Splitting") as progress:
-        details, report = split_trace(pipeline, trace, folder, by, iterations, progress)
+        details, report = split_trace(pipeline, trace, output, by, iterations, progress)
     print_warnings(report)
     if as_json:
-        click.echo(json.dumps(details, indent=2))
+        print_json(details)
     else:
         rows = [
             (f"{piece['first_step']}:{piece['first_step'] + piece['num_steps']}",
@@ -69,4 +66,4 @@ def split(
             for piece in details[:_PIECES_SHOWN]
         ]  # fmt: skip
         show("", pd.DataFrame(rows, columns=["steps", "gpu_us", "file"]))
-    complain(f"wrote {len(details)} {'piece' if len(details) == 1 else 'pieces'} to {folder}")
+    complain(f"wrote {len(details)} {'piece' if len(details) == 1 else 'pieces'} to {output}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,8 @@ from tracelens_core import (
     progress_bar,
     read_text,
 )
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, table_outputs
 from tracelens_core.text import printable
 from tracelens_kernel_source.options import NAME, SourceOptions
 
@@ -31,7 +32,10 @@ _ROWS_SHOWN = 20
 
 
 @click.command(
-    "kernel-source", cls=PipelineCommand, short_help="Find the file and line that define a kernel."
+    "kernel-source",
+    cls=PipelineCommand,
+    shows=("jobs", "executor", "source_root"),
+    short_help="Find the file and line that define a kernel.",
 )
 @click.argument("trace", required=False)
 @click.option("--kernel", metavar="NAME", help="One kernel's name, mangled or not.")
@@ -46,15 +50,8 @@ _ROWS_SHOWN = 20
 @click.option("--call-stack-file", metavar="FILE", help="Its frames, one a line, outermost first.")
 @click.option("--triton-kernel-file", metavar="FILE", default="", help="The op's kernel_file.")
 @click.option("--no-gate", is_flag=True, help="Search even if the name says it is precompiled.")
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    metavar="OUT",
-    multiple=True,
-    help="Write a trace's table as `run` does. A folder also gets the audit file.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@table_outputs("Write a trace's table as `run` does. A folder also gets the audit file.")
+@json_flag
 def kernel_source(
     pipeline: Pipeline,
     trace: str | None,
@@ -85,7 +82,10 @@ def kernel_source(
     notes = Diagnostics()
     resolver = Resolver(pipeline, paths or None, notes)
     found = resolver.resolve(kernel or "", op_name, stack, triton_kernel_file, not no_gate)
-    click.echo(json.dumps(attrs.asdict(found), indent=2) if as_json else _described(found))
+    if as_json:
+        print_json(attrs.asdict(found))
+    else:
+        click.echo(_described(found))
     _mention(map(attrs.asdict, notes))
 
 

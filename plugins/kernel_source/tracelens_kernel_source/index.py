@@ -101,7 +101,7 @@ def _current(root: Root, diagnostics: Diagnostics) -> _Files:
     }
     if files != known:
         try:
-            with staged(cache) as scratch:
+            with staged(cache, is_own=lambda _: True) as scratch:
                 scratch.write_bytes(zlib.compress(msgspec.msgpack.encode(files), 1))
         except InputError as error:
             remedy = f"Set {CACHE_VARIABLE} to a folder that can be written."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import click
 
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag
 from tracelens_core.text import format_bytes, format_time
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def model() -> None:
 
 def _shared(command: Callable[..., None]) -> Callable[..., None]:
     options = (
-        click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+        json_flag,
         click.option("--arch", metavar="NAME|FILE", help="The device; see `tracelens archs`."),
         click.option("--dtype", default="bf16", show_default=True, help="Or fp16, tf32, fp8, …"),
     )
@@ -91,7 +92,7 @@ def conv(as_json: bool, **sizes: Any) -> None:
 
 def _print(estimate: Estimate, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(attrs.asdict(estimate), indent=2))
+        print_json(attrs.asdict(estimate))
         return
     if estimate.roofline_time_us is not None and estimate.bound:
         bound = estimate.bound.lower().replace("_", "-")

@@ -19,6 +19,7 @@ from tracelens_core import (
     progress_bar,
     staged,
 )
+from tracelens_core.cli.flags import json_flag, output_flag
 
 if TYPE_CHECKING:
     from tracelens_core import Diagnostics, Pipeline
@@ -27,7 +28,11 @@ IR_FILE, SCRIPT = "event_replay_ir.json", "batched_replay.py"
 _DEFAULT_TOP, _ROWS_SHOWN = 10, 20
 
 
-@click.command(cls=PipelineCommand, short_help="Write a script that runs a trace's ops again.")
+@click.command(
+    cls=PipelineCommand,
+    shows=("capture_folder",),
+    short_help="Write a script that runs a trace's ops again.",
+)
 @click.argument("trace")
 @click.option(
     "--top",
@@ -36,17 +41,16 @@ _DEFAULT_TOP, _ROWS_SHOWN = 10, 20
     help=f"The N distinct calls with the most time.  [default: {_DEFAULT_TOP}; with --op, all]",
 )
 @click.option("--op", "ops", metavar="NAME", multiple=True, help="Calls of this op, as aten::mm.")
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder to write.")
-@click.option("--json", "as_json", is_flag=True, help="Print the exported ops as JSON.")
+@output_flag("The folder to write.", "DIR", required=True)
+@json_flag
 def replay(
-    pipeline: Pipeline, trace: str, top: int | None, ops: Sequence[str], output: str, as_json: bool
+    pipeline: Pipeline, trace: str, top: int | None, ops: Sequence[str], output: Path, as_json: bool
 ) -> None:
     """Export ops of TRACE, with a script that needs only torch to time them on random tensors."""
     from tracelens_core import print_warnings
     from tracelens_replay.export import export
 
-    folder = Path(output)
-    check_writable(folder, [trace], folder=True)
+    check_writable(output, [trace], folder=True)
     with progress_bar("Reading") as progress:
         report = pipeline.analyse(trace, tables=(), progress=progress)
     try:
@@ -54,7 +58,7 @@ def replay(
     except NotApplicable as reason:
         raise InputError(f"{trace}: nothing to replay, because {reason}") from reason
     text = json.dumps(entries, indent=1, allow_nan=False)
-    with staged(folder, folder=True) as scratch:
+    with staged(output, folder=True) as scratch:
         (scratch / IR_FILE).write_text(text + "\n", encoding="utf-8")
         (scratch / SCRIPT).write_bytes(Path(__file__).with_name(SCRIPT).read_bytes())
     if as_json:
@@ -63,7 +67,7 @@ def replay(
         _show(entries)
     print_warnings(report)
     _mention(report.diagnostics)
-    complain(f"wrote {folder}. Run it with: python {shlex.quote(str(folder / SCRIPT))}")
+    complain(f"wrote {output}. Run it with: python {shlex.quote(str(output / SCRIPT))}")
 
 
 def _show(entries: list[dict[str, Any]]) -> None:

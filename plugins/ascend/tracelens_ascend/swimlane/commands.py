@@ -1,6 +1,5 @@
 """`tracelens swimlane` and its steps. Heavy imports wait until one runs."""
 
-import json
 import shutil
 import sys
 from collections.abc import Callable
@@ -8,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+
+from tracelens_core.base.terminal import print_json
+from tracelens_core.cli.flags import json_flag, output_flag
 
 Command = Callable[..., None]
 
@@ -51,7 +53,6 @@ def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], 
     return decorate
 
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _loop_count = click.option(
     "--loop-count",
     type=click.IntRange(1),
@@ -109,16 +110,7 @@ _kernel = _together(
     ),
 )
 _workspace = _together(
-    click.option(
-        "-o",
-        "--output",
-        "folder",
-        type=click.Path(path_type=Path),
-        default="swimlane",
-        show_default=True,
-        metavar="DIR",
-        help="The workspace.",
-    ),
+    output_flag("The workspace.", "DIR", default="swimlane", show_default=True),
     click.option("--source-lines", is_flag=True, help="Build with -g, to see source lines."),
 )
 
@@ -132,17 +124,17 @@ def swimlane() -> None:
 
 
 @swimlane.command()
-@_together(_scene, _kernel, _workspace, _loop_count, _json)
+@_together(_scene, _kernel, _workspace, _loop_count, json_flag)
 def run(as_json: bool, loop_count: int | None, **given: Any) -> None:
     """Do all the steps below (the default)."""
     from tracelens_ascend.swimlane import steps
 
     result = steps.collect(steps.generate(given), loop_count)
-    _print(result) if as_json else steps.show_result(result)
+    print_json(result) if as_json else steps.show_result(result)
 
 
 @swimlane.command()
-@_together(_scene, _json)
+@_together(_scene, json_flag)
 def kernels(as_json: bool, **given: Any) -> None:
     """List the kernels of the test's CALLABLE."""
     import pandas as pd
@@ -154,27 +146,27 @@ def kernels(as_json: bool, **given: Any) -> None:
         {"func_id": one.func_id, "name": one.title, "core": one.core_type, "source": one.source}
         for one in steps.read_scene(given).incores
     ]
-    _print(rows) if as_json else show("", pd.DataFrame(rows))
+    print_json(rows) if as_json else show("", pd.DataFrame(rows))
 
 
 @swimlane.command()
-@_together(_scene, _json)
+@_together(_scene, json_flag)
 def dump(as_json: bool, **given: Any) -> None:
     """Run the test, and print the path of its dump."""
     from tracelens_ascend.swimlane import scene, steps
 
     path = str(scene.dump(steps.read_scene(given)))
-    _print({"manifest": path}) if as_json else click.echo(path)
+    print_json({"manifest": path}) if as_json else click.echo(path)
 
 
 @swimlane.command()
-@_together(_scene, _kernel, _json)
+@_together(_scene, _kernel, json_flag)
 def args(as_json: bool, **given: Any) -> None:
     """Show the arguments that the replay would get."""
     from tracelens_ascend.swimlane import steps
 
     planned = steps.plan(given)
-    _print(steps.describe(planned)) if as_json else steps.show_arguments(planned)
+    print_json(steps.describe(planned)) if as_json else steps.show_arguments(planned)
 
 
 @swimlane.command()
@@ -187,26 +179,22 @@ def generate(**given: Any) -> None:
 
 
 @swimlane.command()
-@_together(click.argument("workspace", type=_FOLDER), _loop_count, _json)
+@_together(click.argument("workspace", type=_FOLDER), _loop_count, json_flag)
 def collect(workspace: Path, loop_count: int | None, as_json: bool) -> None:
     """Build and simulate a workspace, and convert its trace."""
     from tracelens_ascend.swimlane import steps
 
     result = steps.collect(workspace, loop_count)
-    _print(result) if as_json else steps.show_result(result)
+    print_json(result) if as_json else steps.show_result(result)
 
 
 @swimlane.command()
 @click.argument("trace", type=_FILE)
-@click.option("-o", "--output", type=click.Path(path_type=Path), required=True, metavar="OUT")
-@_together(_loop_count, _json)
+@output_flag("The file to write.", "OUT", required=True)
+@_together(_loop_count, json_flag)
 def convert(trace: Path, output: Path, loop_count: int | None, as_json: bool) -> None:
     """Rewrite the simulator's trace.json for Perfetto."""
     from tracelens_ascend.swimlane import steps
 
     result = steps.convert(trace, output, loop_count)
-    _print(result) if as_json else steps.show_result(result)
-
-
-def _print(result: object) -> None:
-    click.echo(json.dumps(result, indent=2))
+    print_json(result) if as_json else steps.show_result(result)

@@ -35,7 +35,7 @@ def plan(given: dict[str, Any]) -> replay.Replay:
 
 
 def generate(given: dict[str, Any]) -> Path:
-    folder: Path = given["folder"]
+    folder: Path = given["output"]
     check_writable(folder, folder=True)
     planned = plan(given)
     workspace.write_workspace(planned, folder, source_lines=given["source_lines"])
