@@ -117,9 +117,20 @@ def routes() -> Iterator[str]:
     return (f"route {endpoint}" for endpoint in ENDPOINTS)
 
 
+def diagnostics() -> Iterator[str]:
+    return (f"diagnostic {code.name}" for _, code in public_names.diagnostic_codes())
+
+
 def surface() -> set[str]:
     pipeline = Pipeline()
-    return {*python_names(), *commands(pipeline), *scripts(), *tables(pipeline), *routes()}
+    return {
+        *python_names(),
+        *commands(pipeline),
+        *scripts(),
+        *tables(pipeline),
+        *routes(),
+        *diagnostics(),
+    }
 
 
 def pinned() -> set[str]:

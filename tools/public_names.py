@@ -1,6 +1,7 @@
 """The public Python names of the core and of every installed plugin, found in the code."""
 
 import importlib
+import importlib.util
 import inspect
 import pkgutil
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from types import ModuleType
 from typing import Any
 
 import attrs
+
+from tracelens_core.base.diagnostics import Code
 
 ROOT = Path(__file__).resolve().parent.parent
 PLUGINS = sorted(path.name for path in ROOT.glob("plugins/*/tracelens_*") if path.is_dir())
@@ -75,3 +78,12 @@ def spelt(parameter: inspect.Parameter) -> str:
         return stars + parameter.name
     is_plain = default is None or type(default) in (bool, int, float, str, tuple)
     return f"{parameter.name}={repr(default) if is_plain else '…'}"
+
+
+def diagnostic_codes() -> Iterator[tuple[str, Code]]:
+    """Each declared diagnostic, beside the name of its package."""
+    homes = {"core": "tracelens_core.base", **{p.removeprefix("tracelens_"): p for p in PLUGINS}}
+    for name, package in homes.items():
+        if importlib.util.find_spec(f"{package}.codes"):
+            declared = vars(importlib.import_module(f"{package}.codes")).values()
+            yield from ((name, code) for code in declared if isinstance(code, Code))

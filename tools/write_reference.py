@@ -1,6 +1,7 @@
 """Writes the reference pages of docs/ from the code. With --check, fails if they have drifted."""
 
 import inspect
+import itertools
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import attrs
 import click
 import public_names
 
-from tracelens_core import Pipeline, PipelineCommand
+from tracelens_core import Pipeline
 from tracelens_core.cli.command import Invocation
 from tracelens_core.engine import hookspecs
 
@@ -39,19 +40,15 @@ def tables(pipeline: Pipeline) -> Iterator[str]:
 
 
 def commands(pipeline: Pipeline) -> Iterator[str]:
-    yield f"# Commands\n\n{NOTICE}"
+    yield f"# Commands\n\n{NOTICE} A command that reads traces also accepts `run`'s options."
     found = {c.name: c for _, c in pipeline._plugins.collect("commands") if not c.hidden}
     for name in sorted(found, key=lambda name: (name != "run", name)):
         yield from _help(f"tracelens {name}", found[name])
 
 
 def _help(path: str, command: click.Command) -> Iterator[str]:
-    remark = ""
-    if isinstance(command, PipelineCommand) and command.name != "run":
-        command = click.Command(command.name, params=command.params, help=command.help)
-        remark = "It also takes the options of `tracelens run` from `--config` on.\n\n"
     context = click.Context(command, info_name=path, obj=Invocation(), terminal_width=100)
-    yield f"\n## {path}\n\n{remark}```\n{command.get_help(context)}\n```"
+    yield f"\n## {path}\n\n```\n{command.get_help(context)}\n```"
     for name, inner in getattr(command, "commands", {}).items():
         yield from _help(f"{path} {name}", inner)
 
@@ -63,6 +60,18 @@ def hooks() -> Iterator[str]:
         signature = str(inspect.signature(spec)).replace("'", "")
         signature = signature.replace("self, ", "").replace("self", "")
         yield f"\n## {name}\n\n`{name}{signature}`\n\n{asked} {_doc(spec)}"
+
+
+def diagnostics() -> Iterator[str]:
+    yield (
+        f"# Diagnostics\n\n{NOTICE} These are the values of `code` in the table `diagnostics`. "
+        "A warning limits trust in the figures, and fails `--strict`; a minor case of one is "
+        "recorded as info. The recorded message and remedy may say more than those here."
+    )
+    for package, declared in itertools.groupby(public_names.diagnostic_codes(), lambda p: p[0]):
+        yield f"\n## {package}\n\n| Code | Severity | Meaning | Remedy |\n|---|---|---|---|"
+        for code in sorted((code for _, code in declared), key=lambda code: code.name):
+            yield f"| `{code.name}` | {code.severity} | {code.meaning} | {code.remedy} |"
 
 
 def api() -> Iterator[str]:
@@ -112,6 +121,7 @@ def main() -> int:
     pipeline = Pipeline()
     stale = []
     pages = {"tables": tables(pipeline), "cli": commands(pipeline), "hooks": hooks(), "api": api()}
+    pages["diagnostics"] = diagnostics()
     for name, lines in ((f"{page}.md", lines) for page, lines in pages.items()):
         text = "\n".join(lines) + "\n"
         if "--check" not in sys.argv:

@@ -7,10 +7,14 @@ import attrs
 
 from tracelens_core.text import encodable
 
+Severity = Literal["info", "warning"]
+# A doubt about less than this share of the time is a note rather than a warning.
+MATERIAL_PCT = 5
+
 
 @attrs.frozen
 class Diagnostic:
-    severity: Literal["info", "warning"]
+    severity: Severity
     code: str
     count: int
     message: str = attrs.field(converter=encodable)
@@ -58,3 +62,32 @@ class Diagnostics:
     def __iter__(self) -> Iterator[Diagnostic]:
         """Warnings first, each severity in the order recorded."""
         return iter(sorted(self._entries.values(), key=lambda entry: entry.severity != "warning"))
+
+
+@attrs.frozen
+class Code:
+    """A kind of diagnostic. Each package declares its own in `codes.py`, from which the reference
+    page is made.
+    """
+
+    name: str
+    severity: Severity
+    meaning: str
+    remedy: str = ""
+
+    def record(
+        self,
+        diagnostics: Diagnostics,
+        message: str = "",
+        count: int = 1,
+        *,
+        time_pct: float | None = None,
+        remedy: str = "",
+        minor: bool = False,
+    ) -> None:
+        """`message` and `remedy` say more than the declared ones. A `minor` case is no warning."""
+        severity = "info" if minor else self.severity
+        words = message or self.meaning
+        diagnostics.add(
+            Diagnostic(severity, self.name, int(count), words, time_pct, remedy or self.remedy)
+        )

@@ -5,6 +5,7 @@ import pandas as pd
 
 from tracelens_core import Kind, Trace, intervals
 from tracelens_core.arrays import Ints, Mask, gather, lookup, sort_order
+from tracelens_core.base import codes
 
 # Clocks and rounding let a child outlast its parent by this much.
 _TOLERANCE_NS = 1000
@@ -22,12 +23,7 @@ def parents(trace: Trace) -> Ints:
     overruns = 0
     for thread_rows in np.split(rows, np.flatnonzero(np.diff(trace.thread[rows])) + 1):
         overruns += _nest(trace, thread_rows, parent)
-    trace.diagnostics.info(
-        "overrunning_events",
-        "Host events outlast the event that they start in by over 1 µs. An op went to the "
-        "nearest event that holds it; others were taken to end with their parent.",
-        overruns,
-    )
+    codes.OVERRUNNING_EVENTS.record(trace.diagnostics, count=overruns)
     _link(trace, parent)
     return parent
 
@@ -150,10 +146,4 @@ def _link_by_time(trace: Trace, parent: Ints, calls: Ints, events: Ints) -> None
     parent[pairs["row_x"].to_numpy(np.int64)] = pairs["row_y"].to_numpy(np.int64)
     pids = np.array([str(thread.pid) for thread in trace.threads], dtype=object)
     processes = pd.Series(gather(pids, trace.thread[calls], "")).groupby(trace.correlation[calls])
-    trace.diagnostics.warn(
-        "shared_launch_ids",
-        "Several processes in this file use the same launch ids. Each GPU event was given to the "
-        "last such call before it, which may be another process's.",
-        (processes.nunique() > 1).sum(),
-        remedy="Analyse each process's own file.",
-    )
+    codes.SHARED_LAUNCH_IDS.record(trace.diagnostics, count=(processes.nunique() > 1).sum())

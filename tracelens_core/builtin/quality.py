@@ -6,11 +6,11 @@ import numpy as np
 
 from tracelens_core import Kind, Trace, Tree
 from tracelens_core.arrays import Ints, gather, lookup
+from tracelens_core.base import codes
+from tracelens_core.base.diagnostics import MATERIAL_PCT, Code
 from tracelens_core.builtin.step_times import step_lengths, without_stub
 from tracelens_core.text import format_time
 
-# Below this share of time, a finding is a note rather than a warning.
-_MATERIAL_PCT = 5
 _MIN_LOST_LAUNCHES = 2
 _LOST_FRACTION = 0.5
 # Whole-microsecond clocks put a kernel this far before its launch by rounding alone.
@@ -34,10 +34,8 @@ def check(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     else:
         launched = (trace.named(_LAUNCH.search) & (trace.kind == Kind.RUNTIME)).any()
         lost = "It has launches, so their kernels were lost or not recorded. " * bool(launched)
-        trace.diagnostics.warn(
-            "no_gpu_events",
-            "The trace has no GPU events, so only host time is reported.",
-            remedy=(lost + trace.capture_hints.get("gpu", "")).strip(),
+        codes.NO_GPU_EVENTS.record(
+            trace.diagnostics, remedy=(lost + trace.capture_hints.get("gpu", "")).strip()
         )
     _odd_steps(trace, tree)
     return trace, tree
@@ -47,11 +45,11 @@ def _share(trace: Trace, some: Ints, events: Ints) -> float:
     return float(100 * trace.duration[some].sum() / (trace.duration[events].sum() or 1))
 
 
-def _note(trace: Trace, code: str, message: str, count: int, share: float, remedy: str) -> None:
-    if share >= _MATERIAL_PCT:
-        trace.diagnostics.warn(code, message, count, time_pct=share, remedy=remedy)
-    else:
-        trace.diagnostics.info(code, message, count, time_pct=share, remedy=remedy)
+def _note(
+    trace: Trace, code: Code, message: str, count: int, share: float, remedy: str = ""
+) -> None:
+    minor = share < MATERIAL_PCT
+    code.record(trace.diagnostics, message, count, time_pct=share, remedy=remedy, minor=minor)
 
 
 def _unlinked(trace: Trace, tree: Tree, events: Ints) -> None:
@@ -64,8 +62,8 @@ def _unlinked(trace: Trace, tree: Tree, events: Ints) -> None:
         remedy = trace.capture_hints.get("launches", "")
     else:
         message = f"{share:.1f}% of GPU time is in events with no recorded launch, and so no op."
-        remedy = "Most were queued before recording began: synchronise before it starts."
-    _note(trace, "unlinked_gpu_events", message, len(unlinked), share, remedy)
+        remedy = ""
+    _note(trace, codes.UNLINKED_GPU_EVENTS, message, len(unlinked), share, remedy)
 
 
 def _graph_replays(trace: Trace, tree: Tree, events: Ints) -> None:
@@ -73,8 +71,8 @@ def _graph_replays(trace: Trace, tree: Tree, events: Ints) -> None:
     hidden = kernels[gather(trace.graph_launches, tree.parent[kernels], False)]
     share = _share(trace, hidden, events)
     message = f"{share:.1f}% of GPU time is in graph replays, which hide ops and shapes."
-    remedy = trace.capture_hints.get("graphs", "Profile a few steps with graphs turned off.")
-    _note(trace, "graph_replays", message, len(np.unique(tree.parent[hidden])), share, remedy)
+    remedy = trace.capture_hints.get("graphs", "")
+    _note(trace, codes.GRAPH_REPLAYS, message, len(np.unique(tree.parent[hidden])), share, remedy)
 
 
 def _clock_skew(trace: Trace, linked: Ints, launch: Ints, events: Ints) -> None:
@@ -84,8 +82,7 @@ def _clock_skew(trace: Trace, linked: Ints, launch: Ints, events: Ints) -> None:
         f"GPU events start up to {format_time(lead.max(initial=0) / 1e3)} before their launch: "
         "the host and device clocks disagree."
     )
-    remedy = "Durations are sound; distrust launch delays and the causes given for short gaps."
-    _note(trace, "clock_skew", message, len(early), _share(trace, early, events), remedy)
+    _note(trace, codes.CLOCK_SKEW, message, len(early), _share(trace, early, events))
 
 
 def _lost_records(trace: Trace, events: Ints, launch: Ints) -> None:
@@ -103,13 +100,12 @@ def _lost_records(trace: Trace, events: Ints, launch: Ints) -> None:
     bad = lost > _LOST_FRACTION * (lost + np.bincount(step, recorded, len(lost)))
     bad &= lost[bad].sum() >= _MIN_LOST_LAUNCHES
     share = float(100 * np.diff(edges)[bad].sum() / ((edges[-1] - edges[0]) or 1))
-    trace.diagnostics.warn(
-        "lost_gpu_records",
+    codes.LOST_GPU_RECORDS.record(
+        trace.diagnostics,
         f"Most launches have no kernel in {share:.1f}% of the window. GPU records were lost, or "
         "the launches were captured into a graph, so idle figures are unreliable.",
         lost[bad].sum(),
         time_pct=share,
-        remedy="Profile fewer steps, and synchronise before the profiler stops.",
     )
 
 
@@ -117,20 +113,14 @@ def _missing_detail(trace: Trace, tree: Tree, events: Ints) -> None:
     hints = trace.capture_hints
     op = tree.nearest(trace.kind == Kind.OP)[events]
     if "shapes" in hints and not (trace.signature[op[op >= 0]] >= 0).any():
-        trace.diagnostics.info(
-            "no_shapes",
-            "Ops have no tensor shapes, so their FLOPs and bytes are unknown.",
-            int(np.count_nonzero(np.bincount(op[op >= 0]))),
+        codes.NO_SHAPES.record(
+            trace.diagnostics,
+            count=int(np.count_nonzero(np.bincount(op[op >= 0]))),
             time_pct=_share(trace, events[op >= 0], events),
             remedy=hints["shapes"],
         )
     if "stacks" in hints and not ((trace.kind == Kind.FRAME) & (trace.signature < 0)).any():
-        trace.diagnostics.info(
-            "no_stacks",
-            "There are no Python stacks, so time cannot be tied to modules or lines of code.",
-            time_pct=100.0,
-            remedy=hints["stacks"],
-        )
+        codes.NO_STACKS.record(trace.diagnostics, time_pct=100.0, remedy=hints["stacks"])
 
 
 def _far_from_the_host(trace: Trace, events: Ints) -> None:
@@ -144,13 +134,12 @@ def _far_from_the_host(trace: Trace, events: Ints) -> None:
     margin = max(_FAR_NS, _FAR_SPANS * int(last - first))
     start = trace.start[events]
     far = events[(start < first - margin) | (start + trace.duration[events] > last + margin)]
-    trace.diagnostics.warn(
-        "far_gpu_events",
+    codes.FAR_GPU_EVENTS.record(
+        trace.diagnostics,
         f"GPU events lie over {format_time(margin / 1e3)} outside all that the host recorded. "
         "Their times may be wrong, and they stretch the window.",
         len(far),
         time_pct=_share(trace, far, events),
-        remedy="Synchronise before the profiler stops, and capture again.",
     )
 
 
@@ -158,20 +147,16 @@ def _odd_steps(trace: Trace, tree: Tree) -> None:
     lengths = step_lengths(trace, tree)
     whole = len(without_stub(lengths))
     if whole < len(lengths):
-        trace.diagnostics.info(
-            "short_last_step",
-            "The last step is far shorter than the others, so recording probably stopped within "
-            "it. The step time leaves it out.",
-            time_pct=float(100 * lengths[-1] / lengths.sum()),
+        codes.SHORT_LAST_STEP.record(
+            trace.diagnostics, time_pct=float(100 * lengths[-1] / lengths.sum())
         )
     # As the host recorded them, since work left over from earlier also delays the first step.
     recorded = trace.duration[trace.steps]
     usual = np.median(recorded[1:whole]) if whole > 1 else 0
     if usual and recorded[0] > _SLOW_FIRST_STEP * usual:
-        trace.diagnostics.warn(
-            "slow_first_step",
+        codes.SLOW_FIRST_STEP.record(
+            trace.diagnostics,
             f"The first step takes {recorded[0] / usual:.1f} times as long as the others, and "
             "weighs on the totals. The step time shown is the median.",
             time_pct=float(100 * recorded[0] / recorded.sum()),
-            remedy="Let more warm-up steps pass before recording.",
         )

@@ -5,6 +5,7 @@ import numpy as np
 
 from tracelens_core import Kind, Trace, Tree, prune
 from tracelens_core.arrays import sort_order
+from tracelens_core.base import codes
 
 # With dependent launch a kernel may overlap its successor. It never outlasts this many of the
 # next few, nor any of them by this long.
@@ -40,24 +41,18 @@ def clip_covering_kernels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     duration = trace.duration.copy()
     duration[this[covers]] = trace.start[following[covers]] - trace.start[this[covers]]
     share = 100 * (1 - duration[rows].sum() / trace.duration[rows].sum())
-    trace.diagnostics.warn(
-        "impossible_durations",
+    codes.IMPOSSIBLE_DURATIONS.record(
+        trace.diagnostics,
         "Kernels seem to outlast later ones on their own stream. Each was clipped at the "
         f"next one's start, which removed {share:.1f}% of the summed kernel time.",
         covers.sum(),
         time_pct=share,
-        remedy="The profiler recorded a wrong end. Capture again to time these kernels.",
     )
     return attrs.evolve(trace, duration=duration), tree
 
 
 def drop_unlinked(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     unlinked = trace.on_device & (tree.parent < 0)
-    note = trace.diagnostics.info if (trace.on_device & ~unlinked).any() else trace.diagnostics.warn
-    note(
-        "linked_only",
-        "--linked-only left out the GPU events that have no launch, so their time counts as idle.",
-        unlinked.sum(),
-        remedy="Leave the flag out to count them.",
-    )
+    any_left = bool((trace.on_device & ~unlinked).any())
+    codes.LINKED_ONLY.record(trace.diagnostics, count=unlinked.sum(), minor=any_left)
     return prune(trace, tree, ~unlinked) if unlinked.any() else (trace, tree)

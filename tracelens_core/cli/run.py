@@ -43,7 +43,7 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
         if saved is None:
             raise
         if not outputs:
-            raise InputError(f"{inputs[0]}: it is a saved report. -o writes it anew.") from None
+            raise InputError(f"{inputs[0]}: it is a saved report. Use -o to convert it.") from None
         report = saved
     if not outputs:
         show_report(report)

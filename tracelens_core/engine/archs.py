@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tracelens_core.base import codes
 from tracelens_core.base.bundled import install_hint
 from tracelens_core.base.errors import InputError, NotApplicable, suggestion
 from tracelens_core.model.arch import Arch
@@ -30,8 +31,8 @@ def arch_of(trace: Trace, archs: Sequence[Arch], chosen: Arch | None) -> Arch:
     if chosen:
         if chosen.matches and devices and all(chosen.matches(d) is False for d in devices):
             seen = ", ".join(names or recorded) or "another device"
-            trace.diagnostics.warn(
-                "arch_mismatch",
+            codes.ARCH_MISMATCH.record(
+                trace.diagnostics,
                 f"--arch says {chosen.name}, but the trace was made on {seen}.",
                 remedy="Leave --arch out to use the trace's own device." if names else "",
             )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from tracelens_core.arrays import Floats
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostic, Diagnostics
 from tracelens_core.base.errors import NotApplicable, PluginError, suggestion
 from tracelens_core.declarations import Headline, Metric, Scope, Section, Table
@@ -185,7 +186,7 @@ class Report(Mapping[str, pd.DataFrame]):
         """The counters so far, with failed plugins and the tables that were left out."""
         notes = Diagnostics()
         for failure in self.pipeline.failures:
-            notes.warn("plugin_failed", f"{failure}", remedy="Run with --debug for the traceback.")
+            codes.PLUGIN_FAILED.record(notes, f"{failure}")
         for entry in self.diagnostics:
             notes.add(entry)
         by_reason: dict[tuple[str, str], list[str]] = {}
@@ -193,7 +194,7 @@ class Report(Mapping[str, pd.DataFrame]):
             by_reason.setdefault((why.reason, why.remedy), []).append(name)
         for (reason, remedy), names in by_reason.items():
             message = f"Left out, because {reason}: {', '.join(names)}."
-            notes.info("tables_left_out", message, len(names), remedy=remedy)
+            codes.TABLES_LEFT_OUT.record(notes, message, len(names), remedy=remedy)
         return list(notes)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tracelens_core import intervals
 from tracelens_core.arrays import Floats, Ints, gather, group_rows, objects, ranges, sort_order
+from tracelens_core.base import codes
 from tracelens_core.base.errors import suggestion
 from tracelens_core.base.options import RunOptions
 from tracelens_core.engine.calls import Calls
@@ -128,8 +129,8 @@ class Work:
         for name in wanted:
             if name not in labels:
                 message = f"Not grouped by {name!r}, as the trace has no such label."
-                self.trace.diagnostics.warn(
-                    "no_such_label", message, remedy=suggestion(name, labels)
+                codes.NO_SUCH_LABEL.record(
+                    self.trace.diagnostics, message, remedy=suggestion(name, labels)
                 )
         return [name for name in dict.fromkeys(wanted) if name in labels]
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.ranks.parts import Part
 from tracelens_core.text import format_time, listing
@@ -20,8 +21,8 @@ def choose(parts: Sequence[Part], notes: Diagnostics, *, all_named: bool) -> dic
     usable = _ranks_are_usable(parts)
     if usable:
         silent = [part.candidate.name for part in parts if _stated_rank(part) is None]
-        message = f"Skipped, as they say no rank and the others do: {listing(silent)}."
-        notes.warn("no_rank", message, len(silent))
+        message = f"Skipped, as they have no rank metadata and the others do: {listing(silent)}."
+        codes.NO_RANK.record(notes, message, len(silent))
         parts = [part for part in parts if _stated_rank(part) is not None]
         captures = _by_nearness(parts)
     else:
@@ -29,33 +30,26 @@ def choose(parts: Sequence[Part], notes: Diagnostics, *, all_named: bool) -> dic
     chosen = max(captures, key=lambda c: (len(c), max(part.window[0] for part in c.values())))
     if not usable and len(chosen) > 1:
         overruled = any(part.header_rank not in (None, rank) for rank, part in chosen.items())
-        (notes.warn if overruled else notes.info)(
-            "guessed_ranks",
-            "The traces give no rank, or the same one, and were numbered by device and name.",
-            len(chosen),
-            remedy="The table ranks says which is which.",
-        )
+        codes.GUESSED_RANKS.record(notes, count=len(chosen), minor=not overruled)
     starts, ends = zip(*(part.window for part in chosen.values()), strict=True)
     if (apart := max(starts) - min(ends)) > _APART_NS:
-        notes.warn(
-            "ranks_apart",
+        codes.RANKS_APART.record(
+            notes,
             f"Some ranks were recorded {format_time(apart / 1e3)} apart: they are of different "
             "captures, or their clocks disagree.",
-            remedy="Name the files of one capture.",
         )
     taken = set(map(id, chosen.values()))
     others = [part.candidate.name for part in parts if id(part) not in taken]
-    notes.warn(
-        "other_captures",
+    codes.OTHER_CAPTURES.record(
+        notes,
         f"There are several captures. The fullest and latest was used; skipped: {listing(others)}.",
         len(others),
-        remedy="Name the files of the capture that you want.",
     )
     size = max(part.world_size or 0 for part in chosen.values()) or max(chosen) + 1
     if len(chosen) > 1 and size > len(chosen):
         absent = [rank for rank in range(min(size, len(chosen) + 100_000)) if rank not in chosen]
         message = f"Of {size} ranks, these have no trace here: {listing(absent)}."
-        notes.warn("missing_ranks", message, len(absent))
+        codes.MISSING_RANKS.record(notes, message, len(absent))
     return dict(sorted(chosen.items()))
 
 
@@ -66,7 +60,7 @@ def _without_repeats(parts: Sequence[Part], notes: Diagnostics) -> Sequence[Part
     kept = set(map(id, first.values()))
     names = [part.candidate.name for part in parts if id(part) not in kept]
     message = f"Skipped, as they repeat a process in another file: {listing(names)}."
-    notes.info("repeated_traces", message, len(names))
+    codes.REPEATED_TRACES.record(notes, message, len(names))
     return list(first.values())
 
 
@@ -76,11 +70,8 @@ def _without_helpers(parts: Sequence[Part], notes: Diagnostics) -> Sequence[Part
     if all(helps):
         return parts
     names = [part.candidate.name for part, helper in zip(parts, helps, strict=True) if helper]
-    notes.info(
-        "not_a_rank",
-        f"Skipped, as they have no rank and no GPU work: {listing(names)}.",
-        len(names),
-        remedy="Give such a file alone to see its host time.",
+    codes.NOT_A_RANK.record(
+        notes, f"Skipped, as they have no rank and no GPU work: {listing(names)}.", len(names)
     )
     return [part for part, helper in zip(parts, helps, strict=True) if not helper]
 

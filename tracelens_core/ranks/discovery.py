@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError
 from tracelens_core.base.options import RunOptions
@@ -80,8 +81,10 @@ def find(pipeline: Context, inputs: Sequence[str], notes: Diagnostics) -> list[C
         empty = f"{listing(inputs)}: no trace was found. `tracelens plugins` lists the formats."
         raise refusals[0] if refusals else InputError(empty)
     for refusal in refusals:
-        notes.warn("unreadable_trace", f"Skipped {refusal}")
-    notes.info("not_traces", f"Skipped, as they are no traces: {listing(foreign)}.", len(foreign))
+        codes.UNREADABLE_TRACE.record(notes, f"Skipped {refusal}")
+    codes.NOT_TRACES.record(
+        notes, f"Skipped, as they are not trace files: {listing(foreign)}.", len(foreign)
+    )
     return _without_redundant(list(found.values()), claims, notes)
 
 
@@ -95,7 +98,7 @@ def _without_redundant(
     for reason in filter(None, dict.fromkeys(reasons.values())):
         names = [one.name for one in found if reasons.get(one.path) == reason]
         message = f"Skipped, as {reason}: {listing(names)}."
-        notes.info("redundant_files", message, len(names), remedy="Name such a file to read it.")
+        codes.REDUNDANT_FILES.record(notes, message, len(names))
     return [one for one in found if one.path not in reasons]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 import attrs
 import pandas as pd
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError, NotApplicable
 from tracelens_core.base.options import RunOptions
@@ -134,7 +135,7 @@ def analyse_many(
     if len(refusals) == len(outcomes):
         raise refusals[0]
     for refusal in refusals:
-        notes.warn("unreadable_trace", f"Skipped {refusal}")
+        codes.UNREADABLE_TRACE.record(notes, f"Skipped {refusal}")
     parts = [part for outcome in outcomes.values() if isinstance(outcome, list) for part in outcome]
     name = inputs[0] if len(inputs) == 1 else f"{len(inputs)} inputs"
     return _of_parts(pipeline, name, parts, notes, all_named=len(inputs) >= len(candidates))

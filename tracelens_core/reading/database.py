@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core.arrays import Interner
+from tracelens_core.base import codes
 from tracelens_core.reading.source import Source
 
 _BATCH_ROWS = 1 << 9  # few enough to stay in the cache, and to set off no garbage collection
@@ -101,8 +102,4 @@ def _check_whole(source: Source, path: Path) -> None:
         raise source.refuse(f"the database is cut short, after {size:,} bytes", _COPY_AGAIN)
     logs = (Path(f"{source.path}-{suffix}") for suffix in ("wal", "journal"))
     if any(log.is_file() and log.stat().st_size for log in logs):
-        source.diagnostics.warn(
-            "unfinished_database",
-            "A log lies beside the database, so its writer did not finish. Events may be missing.",
-            remedy="Let the profiler finish writing it.",
-        )
+        codes.UNFINISHED_DATABASE.record(source.diagnostics)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 
 T = TypeVar("T")
@@ -119,23 +120,21 @@ class RecordDecoder(Generic[T]):
 
     def repaired(self, mended: bytes, *, was_valid: bool = False) -> T:
         if not was_valid:
-            self._diagnostics.warn(
-                "repaired_events",
-                "Events that were not valid JSON were repaired. Their times are unaffected.",
-            )
+            codes.REPAIRED_EVENTS.record(self._diagnostics)
         if not self._fits(mended):
             fields = msgspec.json.decode(mended, type=dict[str, msgspec.Raw])
             sound = {k: v for k, v in fields.items() if self._fits(msgspec.json.encode({k: v}))}
-            self._diagnostics.warn(
-                "unreadable_fields",
-                "Fields of the wrong type were left blank.",
-                sum(bytes(value) != b"null" for key, value in fields.items() if key not in sound),
+            codes.UNREADABLE_FIELDS.record(
+                self._diagnostics,
+                count=sum(
+                    bytes(value) != b"null" for key, value in fields.items() if key not in sound
+                ),
             )
             mended = msgspec.json.encode(sound)
         return self._one.decode(mended)
 
     def lost(self) -> T:
-        self._diagnostics.warn("dropped_events", "Events too broken to repair were left out.")
+        codes.DROPPED_EVENTS.record(self._diagnostics)
         return self._one.decode(b"{}")
 
     def _fits(self, record: bytes) -> bool:

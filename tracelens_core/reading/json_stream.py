@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError
 from tracelens_core.base.processes import decoders_for
@@ -267,25 +268,17 @@ class JsonStream:
         except (ValueError, RecursionError):
             if re.search(r'"ts"\s*+:', text):
                 raise self._several_writers() from None
-            self._source.diagnostics.warn(
-                "broken_header", "Part of the header is not valid JSON, and was skipped."
-            )
+            codes.BROKEN_HEADER.record(self._source.diagnostics)
             mended = repair(text.encode())
             return salvage_header(mended.decode() if mended else text)
         if re.search(r'"\s*+:|}\Z', text[end:]):
             raise self._several_writers()
-        self._source.diagnostics.info(
-            "trailing_text", "Text after the end of the JSON was ignored.", end < len(text)
-        )
+        codes.TRAILING_TEXT.record(self._source.diagnostics, count=end < len(text))
         return header if isinstance(header, dict) else {}
 
     def _cut_short(self) -> None:
         if all(entry.code != "partial_trace" for entry in self._source.diagnostics):
-            self._source.diagnostics.warn(
-                "partial_trace",
-                "The file ends in the middle. The figures cover only the events before the cut.",
-                remedy="Copy the file again, or let the profiler finish writing it.",
-            )
+            codes.PARTIAL_TRACE.record(self._source.diagnostics)
 
     def _several_writers(self) -> InputError:
         return self._source.refuse(

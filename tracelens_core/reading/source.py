@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError
 from tracelens_core.base.options import RunOptions
@@ -119,10 +120,8 @@ class Source:
         except containers.Damaged as error:
             if not given:
                 raise self.refuse(str(error)) from error
-            notes.warn(
-                "damaged_container",
-                f"Only the start of the file could be read: {error}.",
-                remedy="Copy the file again, or let the profiler finish writing it.",
+            codes.DAMAGED_CONTAINER.record(
+                notes, f"Only the start of the file could be read: {error}."
             )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from tracelens_archspecs import codes
 from tracelens_archspecs.catalogue import SourcedArch
 from tracelens_archspecs.spec import COMPUTE_SPECS
 from tracelens_core import Arch, Column, Metric, NotApplicable, Report, Table
@@ -53,7 +54,7 @@ def arch_metric(report: Report) -> Iterator[Metric]:
         name = None
         if report.trace.signatures and report.trace.on_device.any():  # else a spec would not help
             message = f"There are no rooflines, because {unknown.reason}."
-            report.diagnostics.info("unknown_arch", message, remedy=unknown.remedy)
+            codes.UNKNOWN_ARCH.record(report.diagnostics, message, remedy=unknown.remedy)
     yield Metric("arch", name)
 
 

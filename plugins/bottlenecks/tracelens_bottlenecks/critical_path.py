@@ -5,19 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.graph import Graph, Tie
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.options import BottleneckOptions
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Kind, NotApplicable, Report, Role, Table, intervals, suggestion
 from tracelens_core.arrays import Ints, gather, lookup, ranges
+from tracelens_core.base.diagnostics import MATERIAL_PCT
 from tracelens_core.intervals import Intervals
 
 HOST, LATENCY, GAP, UNEXPLAINED = "host", "launch latency", "kernel gap", "unexplained"
 COMPUTE, COMMUNICATION, COPY = (role.name.lower() for role in Role)
 KINDS = (COMPUTE, COMMUNICATION, COPY, HOST, LATENCY, GAP, UNEXPLAINED)  # roles keep their numbers
 _BETWEEN_EVENTS = "(between recorded events)"
-_DOUBTFUL_PCT = 5
 
 
 class Stretches(NamedTuple):
@@ -56,14 +57,13 @@ def stretches(report: Report) -> Stretches:
 
     unexplained = (path.end - path.start)[path.kind == KINDS.index(UNEXPLAINED)]
     share = 100 * unexplained.sum() / ((finish - begin) or 1)
-    if share >= _DOUBTFUL_PCT:
-        report.diagnostics.warn(
-            "unexplained_waits",
+    if share >= MATERIAL_PCT:
+        codes.UNEXPLAINED_WAITS.record(
+            report.diagnostics,
             f"For {share:.0f}% of the window the run waits for something that the trace does not "
             "show, such as work queued before it began. Predictions leave that time as it is.",
             len(unexplained),
             time_pct=float(share),
-            remedy="Synchronise before recording starts, and let nothing else use the GPU.",
         )
     return path
 
@@ -96,7 +96,7 @@ def _span(report: Report) -> Intervals:
         known = trace.names[np.unique(trace.name[trace.kind < Kind.FRAME])]
         remedy = f"It occurs {len(rows)} times." if len(rows) else suggestion(name, known)
         reason = f"no step, annotation or op is {wanted!r}"
-        report.diagnostics.warn("no_such_span", f"No critical path: {reason}.", remedy=remedy)
+        codes.NO_SUCH_SPAN.record(report.diagnostics, f"No critical path: {reason}.", remedy=remedy)
         raise NotApplicable(reason, remedy)
     return intervals.merge(trace.start[chosen], trace.start[chosen] + trace.duration[chosen])
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.calls import CallKinds, Sync
 from tracelens_bottlenecks.causes import Cause, Causes, holds
 from tracelens_bottlenecks.replay import Replay
@@ -76,10 +77,7 @@ def _answers(report: Report) -> Iterator[_Answer]:
     if len(event):
         yield from _by_category(report, "category_at_roofline", event, category, factor)
     else:
-        report.diagnostics.info(
-            "no_rooflines",
-            "No op has a roofline, so what_if halves each category's time instead.",
-        )
+        codes.NO_ROOFLINES.record(report.diagnostics)
         event = np.flatnonzero(~is_communication)
         halves = np.full(len(event), _HALF)
         yield from _by_category(report, "faster_category", event, streams.category[event], halves)

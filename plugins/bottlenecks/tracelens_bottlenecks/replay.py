@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.graph import Graph, previous_places
 from tracelens_bottlenecks.host import Host, nested
 from tracelens_bottlenecks.solver import Solver
@@ -25,10 +26,9 @@ class Replay:
         self._host, self._streams = report.cached(Host.of), report.cached(Streams.of)
         graph = self._graph
         self._solver = Solver(graph.chain, graph.rank, graph.edges.source, graph.edges.target)
-        report.diagnostics.warn(
-            "inferred_waits",
-            "Gains may be off: unrecorded waits were inferred from their timing.",
-            report.cached(Waits.of).inferred,
+        codes.INFERRED_WAITS.record(
+            report.diagnostics,
+            count=report.cached(Waits.of).inferred,
             remedy=report.trace.capture_hints.get("syncs", ""),
         )
 

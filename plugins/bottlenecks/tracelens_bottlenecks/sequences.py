@@ -9,6 +9,7 @@ from tracelens_bottlenecks.calls import CallKinds
 from tracelens_bottlenecks.labels import name_texts
 from tracelens_core import Column, Kind, NotApplicable, Report, Table
 from tracelens_core.arrays import Ints, gather, lookup, objects, ranges
+from tracelens_core.base.codes import UNMATCHED_COUNTERS
 
 _MIN_LENGTH, _MAX_LENGTH = 3, 64
 _LAUNCH = re.compile(r"Launch\w*Kernel")
@@ -58,8 +59,8 @@ def _measured_events(report: Report, readings: pd.DataFrame) -> Ints:
     launches = np.flatnonzero(report.cached(CallKinds.of).is_call & trace.named(_LAUNCH.search))
     launches = launches[np.argsort(trace.start[launches], kind="stable")]
     if len(launches) != len(measured):
-        report.diagnostics.warn(
-            "unmatched_counters",
+        UNMATCHED_COUNTERS.record(
+            report.diagnostics,
             f"Counters were read for {len(measured):,} kernels but {len(launches):,} were "
             "launched, so they cannot be tied to ops.",
         )

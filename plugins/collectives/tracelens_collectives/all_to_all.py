@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_collectives import columns as c
+from tracelens_collectives import codes, columns as c
 from tracelens_collectives.bandwidth import (
     COUNT,
     described,
@@ -82,11 +82,7 @@ def nccl_all2allv_heatmap(run: Run) -> pd.DataFrame:
             count[row, places[group]] += calls
     if not count.any():
         raise NotApplicable("the splits of the all-to-all-v are shortened, or not recorded")
-    run.report.diagnostics.warn(
-        "unknown_splits",
-        "Exchanges whose splits or ranks are not fully recorded are not in nccl_all2allv_heatmap.",
-        unknown,
-    )
+    codes.UNKNOWN_SPLITS.record(run.report.diagnostics, count=unknown)
     source, destination = cells = np.nonzero(count)
     return pd.DataFrame(
         {

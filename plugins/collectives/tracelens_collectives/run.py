@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tracelens_collectives import clocks, columns as c, matching
+from tracelens_collectives import clocks, codes, columns as c, matching
 from tracelens_collectives.operations import ALL_TO_ALL_V, BY_NAME, POINT_TO_POINT
 from tracelens_collectives.options import CollectiveOptions
 from tracelens_collectives.records import NEEDS, SPENT
@@ -103,11 +103,7 @@ class Run:
         number = np.full(len(events), -1)
         number[grouped] = np.unique(key[grouped], return_inverse=True)[1]
         events["collective"] = number
-        self.report.diagnostics.info(
-            "point_to_point",
-            "Sends and receives are listed, but not matched, and count towards no straggler.",
-            (~grouped).sum(),
-        )
+        codes.POINT_TO_POINT.record(self.report.diagnostics, count=(~grouped).sum())
         # The index stays that of `collective_events`: by member, then by end.
         return events.drop(columns="sequence").sort_values(["collective", "member"])
 
@@ -241,8 +237,8 @@ class Run:
     def per_member(self, events: pd.DataFrame, values: dict[str, pd.Series]) -> pd.DataFrame:
         """`rank_<r>_<name>` columns, indexed by collective; none if the run is too wide."""
         if len(self.members) > self.options.max_wide_ranks:
-            self.report.diagnostics.info(
-                "no_wide_columns",
+            codes.NO_WIDE_COLUMNS.record(
+                self.report.diagnostics,
                 f"With over {self.options.max_wide_ranks} ranks, the rank_* columns are left out "
                 "of the collective tables. nccl_long has their values.",
             )

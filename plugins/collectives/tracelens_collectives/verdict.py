@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tracelens_collectives import codes
 from tracelens_collectives.listings import WITHIN
 from tracelens_collectives.records import COPIES, IDLE, NEEDS
 from tracelens_collectives.run import Run
@@ -38,23 +39,24 @@ def _note_doubts(report: Report) -> None:
         remedy = "The table unmatched_collectives lists them."
         if position == WITHIN:
             message = f"Collectives are missing from the middle of the trace of {who}."
-            report.diagnostics.warn("lost_collectives", message, len(some), remedy=remedy)
+            codes.LOST_COLLECTIVES.record(report.diagnostics, message, len(some), remedy=remedy)
         else:
             message = f"Collectives lie outside what {who} recorded."
-            report.diagnostics.info("unmatched_collectives", message, len(some), remedy=remedy)
+            codes.UNMATCHED_COLLECTIVES.record(
+                report.diagnostics, message, len(some), remedy=remedy
+            )
     clocks = report.cached(Run).clocks
     moved = clocks[clocks["applied"] != 0]
     if len(moved):
         most = format_time(moved["applied"].abs().max() / 1e3)
         message = f"Ranks' clocks were aligned, by up to {most}; see `clock_offsets`."
-        report.diagnostics.info("clocks_aligned", message, len(moved))
+        codes.CLOCKS_ALIGNED.record(report.diagnostics, message, len(moved))
     apart = clocks["offset"].abs() > clocks["uncertainty"]
     unsure = clocks.index[apart & (clocks["confidence"] == "low")].tolist()
-    report.diagnostics.warn(
-        "unsure_clocks",
+    codes.UNSURE_CLOCKS.record(
+        report.diagnostics,
         f"The clock offsets of these ranks are unsure, and so are their waits: {listing(unsure)}.",
         len(unsure),
-        remedy="See the table clock_offsets. If the clocks agree, use --no-align-clocks.",
     )
 
 

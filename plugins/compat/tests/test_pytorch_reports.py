@@ -64,8 +64,8 @@ def test_the_default_output_is_a_workbook_beside_the_trace(run, trace, tmp_path)
 
 def test_a_folder_keeps_its_other_files(run, trace, tmp_path):
     (tmp_path / "out").mkdir()
-    for name in ("GEMM.csv", "mine.csv"):
-        (tmp_path / "out" / name).write_text("old")
+    for name, text in (("GEMM.csv", ""), ("mine.csv", "old")):
+        (tmp_path / "out" / name).write_text(text)
     outputs = ["--output_csvs_dir", "out", "--output_xlsx_path", "a.xlsx"]
     assert run(REPORT, TRACE, trace, *outputs).code == 0
     assert (tmp_path / "out/mine.csv").read_text() == "old"

@@ -6,7 +6,7 @@ import attrs
 import pandas as pd
 
 from tracelens_core import Diagnostics, InputError
-from tracelens_diff import partition
+from tracelens_diff import codes, partition
 from tracelens_diff.sides import Side, lanes
 
 TABLES = (
@@ -49,12 +49,9 @@ def budgets(sides: Sequence[Side], notes: Diagnostics) -> Budgets:
         times = [time for side in sides if (time := _window(side)) is not None]
         if span_only := len(times) < len(sides):
             times = [_span(side) for side in sides]
-            notes.info(
-                "no_window",
-                "A report has no window, so the GPU spans are compared, first event to last.",
-            )
-        notes.info(
-            "estimated_categories",
+            codes.NO_WINDOW.record(notes)
+        codes.ESTIMATED_CATEGORIES.record(
+            notes,
             f"A report has no {partition.TABLE.name}, so compute time is divided among the "
             "categories in proportion to the op tables.",
         )
@@ -62,10 +59,8 @@ def budgets(sides: Sequence[Side], notes: Diagnostics) -> Budgets:
     counts = {side.steps for side in sides}
     if 0 in counts and max(counts) > 1:
         unmarked = ", ".join(side.name for side in sides if not side.steps)
-        notes.warn(
-            "steps_unknown",
-            f"Whole recordings are compared, since no steps are known for {unmarked}.",
-            remedy="Check that they hold the same amount of work.",
+        codes.STEPS_UNKNOWN.record(
+            notes, f"Whole recordings are compared, since no steps are known for {unmarked}."
         )
     return Budgets(times, len(counts) > 1 and 0 not in counts and not span_only, span_only)
 

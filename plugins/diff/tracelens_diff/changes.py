@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from tracelens_core import Diagnostics, suggestion
+from tracelens_diff import codes
 from tracelens_diff.options import DiffOptions
 
 TOTAL = "total"
@@ -76,7 +77,7 @@ def check_limits(options: DiffOptions, components: set[str], notes: Diagnostics)
     for name in options.fail_above_by_category or {}:
         if name not in components:
             message = f"{name!r} has a limit, but no time in the runs compared."
-            notes.warn("unused_limit", message, remedy=suggestion(name, components))
+            codes.UNUSED_LIMIT.record(notes, message, remedy=suggestion(name, components))
 
 
 def gate(total: pd.DataFrame, components: pd.DataFrame, options: DiffOptions) -> pd.DataFrame:

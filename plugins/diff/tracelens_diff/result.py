@@ -12,7 +12,7 @@ import pandas as pd
 
 from tracelens_core import Diagnostics, FixedReport, InputError, Pipeline, Report, suggestion
 from tracelens_core.cells import records
-from tracelens_diff import budgets, changes, columns, joins, kernel_tables, op_tables
+from tracelens_diff import budgets, changes, codes, columns, joins, kernel_tables, op_tables
 from tracelens_diff.alignment import Alignment, align
 from tracelens_diff.merged_tree import merged_tree
 from tracelens_diff.options import DiffOptions
@@ -101,11 +101,8 @@ class Diff:
         # A limit applies to a category that any run has.
         known = {name for times in found.times for name in times.columns}
         changes.check_limits(options, known, notes)
-        notes.warn(
-            "inflated_kernel_times",
-            "AMD TraceLens's rocprof reports give kernel times 1,000 times too large. They are "
-            "corrected here, except in the joined kernel_summary.",
-            sum(side.inflates_kernel_times for side in sides if not side.has_trace),
+        codes.INFLATED_KERNEL_TIMES.record(
+            notes, count=sum(side.inflates_kernel_times for side in sides if not side.has_trace)
         )
         compared = []
         for side, after in zip(sides[1:], found.times[1:], strict=True):
@@ -116,7 +113,7 @@ class Diff:
             compared.append(Change((baseline, side), total, components, gate, steps))
             if steps[0] != steps[1] and baseline.has_trace and side.has_trace:
                 message = f"Earlier steps were left out in pairing the ops of {side.name}."
-                notes.info("steps_not_aligned", message, max(steps) - min(steps))
+                codes.STEPS_NOT_ALIGNED.record(notes, message, max(steps) - min(steps))
         return cls(pipeline, sides, found.basis, compared, notes)
 
     @property

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tracelens_core import Report, Table
 from tracelens_core.arrays import objects
-from tracelens_export import sheets, workbook_layout as layout
+from tracelens_export import codes, sheets, workbook_layout as layout
 from tracelens_export.columns import distinct
 from tracelens_export.sheets import Cell, Sheet, Style
 
@@ -74,7 +74,9 @@ def _parts(report: Report) -> Iterator[_Part]:
                 )
                 if not first:
                     remedy = "Write CSV or Parquet for the rest."
-                    report.diagnostics.warn("workbook_columns_cut", notices[-1], remedy=remedy)
+                    codes.WORKBOOK_COLUMNS_CUT.record(
+                        report.diagnostics, notices[-1], remedy=remedy
+                    )
             sheet = next(one for one in _sheet_names(name) if one.casefold() not in taken)
             taken.add(sheet.casefold())
             rows = table.iloc[first : first + room, : sheets.MAX_COLUMNS]

@@ -11,6 +11,7 @@ import pandas as pd
 from tracelens_core import Kind, Trace, Tree, intervals, prune
 from tracelens_core.arrays import Mask
 from tracelens_core.text import format_time
+from tracelens_genesis import codes
 from tracelens_genesis.names import is_physics
 from tracelens_genesis.options import GenesisOptions
 
@@ -48,13 +49,12 @@ def crop(trace: Trace, tree: Tree, options: GenesisOptions) -> tuple[Trace, Tree
     rule = max(cuts, key=lambda rule: busy_share(cuts[rule]))
     cut = cuts[rule]
     dropped, dropped_ns = start < cut, cut - int(start.min())
-    trace.diagnostics.info(
-        "genesis_steady_state",
+    codes.GENESIS_STEADY_STATE.record(
+        trace.diagnostics,
         f"Genesis: every table covers the steady state, {rule}. The first "
         f"{format_time(dropped_ns / 1e3)} of GPU activity were left out.",
         dropped.sum(),
         time_pct=100 * dropped_ns / (last - int(start.min()) or 1),
-        remedy="Add --genesis-whole-run to keep the start-up.",
     )
     window = {
         "rule": rule,

@@ -9,6 +9,7 @@ import attrs
 import pandas as pd
 
 from tracelens_core import Candidate, InputError, Pipeline, Report, Trace
+from tracelens_core.base.codes import UNREADABLE_TRACE
 from tracelens_core.cells import records
 from tracelens_index.rows import index_rows, sheets_of
 from tracelens_index.values import Row, date, number, text
@@ -121,7 +122,7 @@ def _facts_beside(report: Report, traces: Iterator[Trace]) -> Row:
     try:
         return _facts(next(traces))
     except InputError as error:
-        report.diagnostics.warn("unreadable_trace", f"Only the report was read. {error}")
+        UNREADABLE_TRACE.record(report.diagnostics, f"Only the report was read. {error}")
         return {}
 
 

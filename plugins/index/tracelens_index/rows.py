@@ -8,6 +8,7 @@ import attrs
 from tracelens_core import InputError, Pipeline, Report
 from tracelens_core.cells import records
 from tracelens_core.op_columns import STATS
+from tracelens_index import codes
 from tracelens_index.shapes import shape_row
 from tracelens_index.values import Row, as_json, number, numbers, text
 
@@ -63,7 +64,7 @@ def sheets_of(report: Report) -> dict[str, list[Row]]:
             sheets[name] = records(table)
         elif table is not None and len(table):
             message = f"{name} was left out, as it lacks one of: {', '.join(needed)}."
-            report.diagnostics.warn("table_not_indexed", message)
+            codes.TABLE_NOT_INDEXED.record(report.diagnostics, message)
     if sheets.keys() <= {"kernel_summary"}:  # which only feeds the search
         raise InputError(
             f"{report.name}: it has no table that the index keeps, in the usual layout. "

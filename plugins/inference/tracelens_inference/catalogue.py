@@ -7,7 +7,7 @@ import attrs
 import msgspec
 
 from tracelens_core import InputError, RunOptions, Source, Trace, read_text
-from tracelens_inference import grammar
+from tracelens_inference import codes, grammar
 from tracelens_inference.grammar import Batch, CaptureKey
 
 _INDEX = "execution_details.json"
@@ -84,7 +84,7 @@ class Catalogue:
             entries = msgspec.json.decode(read_text(index), type=list[_Listed], strict=False)
         except (msgspec.DecodeError, InputError) as error:
             message = f"{_INDEX} was passed over, and the captures' own labels used: {error}"
-            self.trace.diagnostics.info("unreadable_capture_index", message)
+            codes.UNREADABLE_CAPTURE_INDEX.record(self.trace.diagnostics, message)
             return {}
         return {e.file: CaptureKey(e.batch_size, grammar.capture_mode(e.mode)) for e in entries}
 
@@ -96,5 +96,5 @@ class Catalogue:
                 if key := grammar.capture_in_text(text):
                     return key
         except InputError as error:
-            self.trace.diagnostics.warn("unreadable_capture", f"Skipped the capture {error}")
+            codes.UNREADABLE_CAPTURE.record(self.trace.diagnostics, f"Skipped the capture {error}")
         return None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tracelens_core import Kind, Trace, Tree
 from tracelens_core.arrays import categorical, gather
-from tracelens_inference import grammar
+from tracelens_inference import codes, grammar
 from tracelens_inference.steps import annotated_steps, device_events
 
 
@@ -19,8 +19,8 @@ def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     unknown = {name for name in set(steps.names) if not grammar.read_step(name)}
     unread = [name for name in steps.names if name in unknown]
     if unread:
-        trace.diagnostics.warn(
-            "unknown_step_annotations",
+        codes.UNKNOWN_STEP_ANNOTATIONS.record(
+            trace.diagnostics,
             f"Steps such as {unread[0][:60]!r} are named in a form that is not known, so their "
             "phase and size are blank.",
             len(unread),

@@ -21,7 +21,7 @@ from tracelens_core import (
     extend,
 )
 from tracelens_core.arrays import Ints
-from tracelens_inference import grammar
+from tracelens_inference import codes, grammar
 from tracelens_inference.captures import Capture
 from tracelens_inference.catalogue import Catalogue
 from tracelens_inference.pairing import COPY, FILL, UNCHECKED, Refused, Replayed, pair
@@ -126,13 +126,13 @@ class _Merger:
         try:
             trace = next(pipeline.load(Source(path, pipeline.options(RunOptions))))
         except InputError as error:
-            self._trace.diagnostics.warn("unreadable_capture", f"Skipped the capture {error}")
+            codes.UNREADABLE_CAPTURE.record(self._trace.diagnostics, f"Skipped the capture {error}")
             self._refused["their capture cannot be read"] += [r for g in groups for r in g]
             return None
         for note in trace.diagnostics:
             if note.severity == "warning":
                 message = f"In the capture {path.name}: {note.message}"
-                self._trace.diagnostics.warn("damaged_capture", message, note.count)
+                codes.DAMAGED_CAPTURE.record(self._trace.diagnostics, message, note.count)
         return Capture.of(*pipeline.build_tree(trace))
 
     def grafts(self, path: Path, capture: Capture, groups: list[list[int]]) -> Iterator[_Graft]:
@@ -173,21 +173,14 @@ class _Merger:
         total = trace.duration[trace.on_device].sum() or 1
         for reason, refused in self._refused.items():
             time = sum(trace.duration[self._replays.rows(replay)].sum() for replay in refused)
-            notes.warn(
-                "replays_not_merged",
+            codes.REPLAYS_NOT_MERGED.record(
+                notes,
                 f"Graph replays were left without ops, because {reason}.",
                 len(refused),
                 time_pct=float(100 * time / total),
-                remedy="Use the captures of the same run and rank.",
             )
-        notes.warn(
-            "kernels_not_paired",
-            "Replayed kernels fit more than one call of their capture, and were left without ops.",
-            self._in_doubt,
+        codes.KERNELS_NOT_PAIRED.record(notes, count=self._in_doubt)
+        codes.REPLAYS_PAIRED_UNCHECKED.record(
+            notes, count=sum(method == UNCHECKED for _, _, method in self.paired)
         )
-        notes.info(
-            "replays_paired_unchecked",
-            "Replays were paired with their captures by order, with no kernel names to check it.",
-            sum(method == UNCHECKED for _, _, method in self.paired),
-        )
-        notes.info("replays_merged", "Replays got their ops from captures.", len(self.paired))
+        codes.REPLAYS_MERGED.record(notes, count=len(self.paired))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from tracelens_core import Kind, Signature, Trace, Tree, arrange, extend
 from tracelens_core.arrays import Interner, Ints, Mask, gather
+from tracelens_inference import codes
 
 _NUMBERED = re.compile(r"(sglang_profiler::.*)_\d+")
 _USUAL_TOPK = 4
@@ -99,8 +100,8 @@ def insert(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
         return trace, tree
     table = pd.concat(found).drop_duplicates("row")
     rows = table["row"].to_numpy()
-    trace.diagnostics.info(
-        "assumed_topk",
+    codes.ASSUMED_TOPK.record(
+        trace.diagnostics,
         f"MoE kernels have no TopK op to tell how many experts a token picks: {_USUAL_TOPK} was "
         "assumed for their FLOPs.",
         table["assumed"].sum(),

@@ -8,7 +8,7 @@ import numpy as np
 from tracelens_core import Kind, NotApplicable, Trace, Tree
 from tracelens_core.arrays import Ints, gather
 from tracelens_core.periods import find_period
-from tracelens_inference import grammar
+from tracelens_inference import codes, grammar
 from tracelens_inference.grammar import Batch
 
 _NEVER = np.iinfo(np.int64).max
@@ -121,12 +121,7 @@ def any_steps(trace: Trace, tree: Tree) -> Steps:
     if len(trace.steps) > 1:
         return _spans(trace, trace.steps, [Batch()] * len(trace.steps))
     if steps := _repeating_steps(trace, tree):
-        trace.diagnostics.info(
-            "steps_by_repetition",
-            "No annotation marks the steps, so each round of the outermost repeating calls was "
-            "taken as one. They may be layers.",
-            len(steps),
-        )
+        codes.STEPS_BY_REPETITION.record(trace.diagnostics, count=len(steps))
         return steps
     raise NotApplicable(
         "the trace has no step annotations, and no calls that repeat",

@@ -9,6 +9,7 @@ import numpy as np
 
 from tracelens_core import Diagnostics, Kind, NotApplicable, Trace, Tree, prune
 from tracelens_core.arrays import Ints, Mask
+from tracelens_inference import codes
 from tracelens_inference.grammar import Batch
 from tracelens_inference.options import InferenceOptions
 from tracelens_inference.steps import Steps, any_steps, device_events
@@ -58,11 +59,10 @@ def steady_windows(
     length, share = options.steady_steps, options.prefill_share
     regions = steady_regions(requests, length)
     if not regions:
-        notes.warn(
-            "no_steady_state",
+        codes.NO_STEADY_STATE.record(
+            notes,
             f"Fewer than {_PATIENCE} steps are near the peak load, so the middle of the trace "
             "stands in for the steady state.",
-            remedy="Profile more steps, once the server is at full load.",
         )
         ramp = min(_RAMP_STEPS, len(batches) // 4)
         regions = [range(ramp, len(batches) - ramp)]
@@ -105,13 +105,12 @@ def crop(options: InferenceOptions, trace: Trace, tree: Tree) -> tuple[Trace, Tr
         steps = any_steps(trace, tree)
     except NotApplicable as why:
         message = f"The whole trace was analysed, because {why.reason}."
-        trace.diagnostics.warn("no_steady_state", message, remedy=why.remedy)
+        codes.NO_STEADY_STATE.record(trace.diagnostics, message, remedy=why.remedy)
         return trace, tree
     window = steady_windows(steps.batches, options, trace.diagnostics)[MIXED]
-    trace.diagnostics.info(
-        "steady_state",
+    codes.STEADY_STATE.record(
+        trace.diagnostics,
         f"Only steps {window.start} to {window[-1]} of {len(steps)} were analysed.",
-        remedy="--steady-steps sets how many.",
     )
     step = steps.of_events(trace, *device_events(trace, tree))
     trace, tree = prune(trace, tree, inside(window, *extents(trace, steps, step)))

@@ -9,8 +9,9 @@ from google.protobuf.message import DecodeError
 
 from tracelens_core import Device, Diagnostics, Kind, Role, Signature, Source, Trace, assemble, wire
 from tracelens_core.arrays import Interner, Ints, categorical, gather, group_rows
+from tracelens_core.base.codes import INVALID_TIMES
 from tracelens_core.text import listing
-from tracelens_jax import devices, executions, host, schema, scopes, side_tables
+from tracelens_jax import codes, devices, executions, host, schema, scopes, side_tables
 from tracelens_jax.files import FORMAT
 from tracelens_jax.ops import Op, Programs
 from tracelens_jax.tables import INPUTS
@@ -49,7 +50,7 @@ class _Profile:
         notes = source.diagnostics
         space = schema.parse("XSpace", b"".join(source.chunks()))
         for message in (*space.errors, *space.warnings):
-            notes.warn("profiler_message", f"The profiler reported: {schema.text(message)}")
+            codes.PROFILER_MESSAGE.record(notes, f"The profiler reported: {schema.text(message)}")
         self.texts: Interner[str] = Interner()
         planes = [Plane(message, self.texts) for message in space.planes]
         named = {plane.name: plane for plane in planes}
@@ -63,11 +64,7 @@ class _Profile:
         self.devices = {number: devices.describe(plane) for number, plane in accelerators.items()}
         hosts = [p for p in planes if p.name.startswith("/host:") and p.name != _HLO_PLANE]
         if not hosts:
-            notes.warn(
-                "no_host_plane",
-                "The profile has no host events: the file is cut short, or they were turned off.",
-                remedy=_COPY_AGAIN,
-            )
+            codes.NO_HOST_PLANE.record(notes, remedy=_COPY_AGAIN)
             hosts = [Plane(schema.parse("XPlane", b""), self.texts)]
         found = host.read(hosts, self.texts, has_accelerator=bool(parts))
         self.threads, self.allocations = found.threads, found.allocations
@@ -75,19 +72,19 @@ class _Profile:
         if len(found.thunks):
             parts = [devices.cpu_work(found.thunks)]
             self.devices = {int(n): Device("CPU") for n in parts[0]["device"].unique()}
-            notes.info("cpu_as_device", "XLA ran on the CPU, so its work there counts as GPU time.")
+            codes.CPU_AS_DEVICE.record(notes)
         work = _sound(devices.joined(parts), notes)
         self.ops = _find_ops(work, Programs(named.get(_HLO_PLANE), notes), list(self.texts))
         self.work = _without_control_flow(work, self.ops, notes)
         others = [p for p in planes if p not in (*hosts, *accelerators.values())]
         unread = {p.name: n for p in others if (n := sum(len(line.events) for line in p.lines))}
         message = f"Events on planes of unknown kinds were left out: {listing(list(unread))}."
-        notes.info("unknown_planes", message, sum(unread.values()))
+        codes.UNKNOWN_PLANES.record(notes, message, sum(unread.values()))
 
 
 def _sound(events: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
     sound = events["duration"] >= 0
-    notes.warn("invalid_times", "Events with a negative duration were left out.", (~sound).sum())
+    INVALID_TIMES.record(notes, count=(~sound).sum())
     return events if sound.all() else events[sound].reset_index(drop=True)
 
 
@@ -114,7 +111,7 @@ def _without_control_flow(work: pd.DataFrame, ops: list[Op], notes: Diagnostics)
     encloses = np.array([op.is_control_flow for op in ops], bool)
     repeats = gather(encloses, work["op"].to_numpy(), False) & work["is_whole"].to_numpy()
     message = "Loops, calls and conditionals were left out, as the ops inside them have the time."
-    notes.info("control_flow", message, repeats.sum())
+    codes.CONTROL_FLOW.record(notes, message, repeats.sum())
     return work[~repeats].reset_index(drop=True) if repeats.any() else work
 
 
@@ -163,12 +160,10 @@ def _count_missing_hlo(work: pd.DataFrame, ops: Sequence[Op], notes: Diagnostics
     if any(op.signature for op in ops):
         lacks = gather(np.array([not op.signature for op in ops]), work["op"].to_numpy(), False)
         lacks &= work["kind"].to_numpy() == Kind.KERNEL
-        notes.info(
-            "missing_hlo",
-            "Some kernels name no single instruction in the profile's HLO, and have no shapes.",
-            lacks.sum(),
+        codes.MISSING_HLO.record(
+            notes,
+            count=lacks.sum(),
             time_pct=float(100 * work["duration"][lacks].sum() / (work["duration"].sum() or 1)),
-            remedy="If graphs hide them, set XLA_FLAGS=--xla_gpu_enable_command_buffer= (empty).",
         )
 
 

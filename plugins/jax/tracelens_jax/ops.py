@@ -7,7 +7,7 @@ import attrs
 from google.protobuf.message import DecodeError
 
 from tracelens_core import Diagnostics, Role, Signature
-from tracelens_jax import categories, collectives, fusions, scopes, signatures
+from tracelens_jax import categories, codes, collectives, fusions, scopes, signatures
 from tracelens_jax.categories import PREFIX
 from tracelens_jax.collectives import Collective
 from tracelens_jax.hlo import Instruction, Program, total_bytes
@@ -75,11 +75,7 @@ class Programs:
         try:
             return Program(hlo)
         except DecodeError:
-            self._diagnostics.warn(
-                "corrupt_hlo",
-                "The HLO of some programs is corrupt, so their ops have no shapes.",
-                remedy="Copy the file again.",
-            )
+            codes.CORRUPT_HLO.record(self._diagnostics)
             return None
 
     def instruction_name(self, number: int, stated: str, kernel: str) -> str:
@@ -103,10 +99,7 @@ class Programs:
         try:
             return _described(bare, program.instructions[name], counts)
         except _INCONSISTENT:
-            self._diagnostics.warn(
-                "unreadable_instructions",
-                "Some HLO instructions could not be understood, so their ops have no shapes.",
-            )
+            codes.UNREADABLE_INSTRUCTIONS.record(self._diagnostics)
             return bare
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tracelens_core import Diagnostics, Kind
 from tracelens_core.arrays import Ints, gather, group_rows
+from tracelens_jax import codes
 from tracelens_jax.ops import Op
 
 _DETAIL = re.compile(r"(\w+):(\d{1,18}(?:,\d{1,18})*)(?!\S)")
@@ -84,12 +85,7 @@ def collectives(work: pd.DataFrame, ops: Sequence[Op], diagnostics: Diagnostics)
         bool(collective and any(not here.issuperset(group) for group in collective.groups))
         for collective, _ in seen
     ]
-    diagnostics.info(
-        "assumed_replica_groups",
-        "Collectives involve devices that this file does not show, and it does not say which of "
-        "them its own are. Their local numbers were used: sizes hold, but the members may not.",
-        np.array(reaches_out, bool)[which].sum(),
-    )
+    codes.ASSUMED_REPLICA_GROUPS.record(diagnostics, count=np.array(reaches_out, bool)[which].sum())
     return table.assign(uid=events.index.to_numpy(), sequence=_sequence(events, table))
 
 

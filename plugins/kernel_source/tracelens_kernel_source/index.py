@@ -15,7 +15,7 @@ import platformdirs
 
 from tracelens_core import Diagnostics, InputError, staged
 from tracelens_core.text import listing
-from tracelens_kernel_source import native, triton
+from tracelens_kernel_source import codes, native, triton
 from tracelens_kernel_source.definitions import Definition
 from tracelens_kernel_source.roots import ASIDE, Root
 
@@ -82,11 +82,10 @@ class Index:
         return self._parsed[path]
 
     def _count_unread(self, paths: list[str]) -> None:
-        self._diagnostics.info(
-            "sources_unread",
+        codes.SOURCES_UNREAD.record(
+            self._diagnostics,
             f"Not searched, as they could not be read or parsed: {listing(paths)}.",
             len(paths),
-            remedy="Check their permissions, and that this Python is new enough for them.",
         )
 
 
@@ -105,7 +104,7 @@ def _current(root: Root, diagnostics: Diagnostics) -> _Files:
                 scratch.write_bytes(zlib.compress(msgspec.msgpack.encode(files), 1))
         except InputError as error:
             remedy = f"Set {CACHE_VARIABLE} to a folder that can be written."
-            diagnostics.info("sources_not_cached", f"{error}", remedy=remedy)
+            codes.SOURCES_NOT_CACHED.record(diagnostics, f"{error}", remedy=remedy)
     return files
 
 

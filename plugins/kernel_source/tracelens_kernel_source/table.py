@@ -9,6 +9,7 @@ import pandas as pd
 from tracelens_core import Kind, NotApplicable, Report
 from tracelens_core.arrays import gather, objects
 from tracelens_core.cells import records
+from tracelens_kernel_source import codes
 from tracelens_kernel_source.resolver import Resolution, Resolver
 
 
@@ -34,11 +35,8 @@ def kernel_sources(report: Report, search_paths: Sequence[str] | None) -> pd.Dat
         table[field] = [getattr(resolution, field) for resolution in table["found"]]
     table = table.astype({"line": "Int64", "confidence": "float64"})
     doubted = table[table["confidence"] < 1]
-    report.diagnostics.info(
-        "sources_in_doubt",
-        "Some kernels' sources are ambiguous or guessed; kernel_sources has the reasons.",
-        len(doubted),
-        time_pct=float(doubted["gpu_pct"].sum()),
+    codes.SOURCES_IN_DOUBT.record(
+        report.diagnostics, count=len(doubted), time_pct=float(doubted["gpu_pct"].sum())
     )
     return table.sort_values(["time_us", "name"], ascending=[False, True], ignore_index=True)
 

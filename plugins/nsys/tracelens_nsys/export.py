@@ -7,6 +7,7 @@ import pandas as pd
 
 from tracelens_core import Database, Device, Diagnostics, Kind, markers
 from tracelens_core.arrays import Interner, Ints, gather, group_rows, lookup
+from tracelens_nsys import codes
 
 # A globalTid is a globalPid with the thread's id in these bits. The pid is in the next as many.
 ID_BITS = 24
@@ -78,11 +79,7 @@ class Export:
         name[text_id >= 0] = self._named(text_id[text_id >= 0])
         is_mark = found["type"].isin(_MARKS).to_numpy()
         unclosed = ~is_mark & (end == -1)
-        self._diagnostics.info(
-            "unclosed_ranges",
-            "NVTX ranges that were still open when the capture ended own no GPU time.",
-            unclosed.sum(),
-        )
+        codes.UNCLOSED_RANGES.record(self._diagnostics, count=unclosed.sum())
         # Only a range that opens and closes on one thread can enclose that thread's calls.
         nests = ~is_mark & ~unclosed & ((ender < 0) | (ender == thread))
         return pd.DataFrame(
@@ -120,12 +117,7 @@ class Export:
         graphs = self._database.read(
             _CUPTI + "GRAPH_TRACE", _TIMES | _ON_DEVICE | {"id": "graphId"}
         )
-        self._diagnostics.warn(
-            "whole_graphs",
-            "CUDA graphs were recorded whole. Each replay counts as one kernel, gaps included.",
-            len(graphs),
-            remedy="Profile with --cuda-graph-trace=node to see their kernels.",
-        )
+        codes.WHOLE_GRAPHS.record(self._diagnostics, count=len(graphs))
         which, distinct = pd.factorize(graphs.pop("id"))
         name = self.names.ids(f"CUDA graph {number}" for number in distinct)[which]
         return graphs.assign(kind=Kind.KERNEL, name=name)

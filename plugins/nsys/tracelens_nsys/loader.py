@@ -7,6 +7,7 @@ import pandas as pd
 
 from tracelens_core import Signature, Source, Thread, Trace, assemble, markers, open_database
 from tracelens_core.arrays import Interner
+from tracelens_core.base.codes import INVALID_TIMES
 from tracelens_nsys.export import GEOMETRY, ID_BITS, ID_MASK, Export
 from tracelens_nsys.files import is_database
 
@@ -55,8 +56,8 @@ def _numbered_and_sound(export: Export, source: Source) -> list[pd.DataFrame]:
         sound = (frame["duration"] >= 0) & (end != -1)
         if "device" in frame:
             sound &= frame["device"].between(0, _MAX_DEVICE)
-        source.diagnostics.warn(
-            "invalid_times",
+        INVALID_TIMES.record(
+            source.diagnostics,
             "Events with no time or device, or a negative duration, were left out.",
             (~sound).sum(),
         )

@@ -7,8 +7,9 @@ import numpy as np
 
 from tracelens_core import Diagnostics, JsonStream, Kind, Source, Thread, Trace, likely_plugin
 from tracelens_core.arrays import Interner, Ints, Mask, sort_order
+from tracelens_core.base.codes import INVALID_TIMES, UNKNOWN_CATEGORIES
 from tracelens_core.trace_events import pair_spans
-from tracelens_pytorch import batch, frames, header, schema, side_tables
+from tracelens_pytorch import batch, codes, frames, header, schema, side_tables
 from tracelens_pytorch.batch import Columns
 from tracelens_pytorch.recording import Recording
 from tracelens_pytorch.signatures import NO_ARGUMENTS, Signatures
@@ -110,8 +111,8 @@ def _count_unknown(recording: Recording, diagnostics: Diagnostics) -> None:
     lanes = zip(recording.values["lane"], recording.lane_counts.tolist(), strict=True)
     unknown = [(cat, count) for (ph, cat, _, _), count in lanes if schema.is_unknown(ph, cat)]
     categories = sorted({cat[:40] or "(none)" for cat, _ in unknown})
-    diagnostics.info(
-        "unknown_categories",
+    UNKNOWN_CATEGORIES.record(
+        diagnostics,
         f"Events of unknown categories were left out: {', '.join(categories[:5])}.",
         sum(count for _, count in unknown),
         remedy="If they are a device's work, its time shows as idle.",
@@ -164,11 +165,7 @@ def _clip_frames(recording: Recording, spans: Columns, diagnostics: Diagnostics)
     end = start + spans["duration"][rows]
     clipped = frames.clipped_ends(start, end, number, recording.take("frames")["caller"], thread)
     spans["duration"][rows] = clipped - start
-    diagnostics.info(
-        "clipped_frames",
-        "Python frames that end long after their caller were clipped.",
-        (end - clipped > _LATE_FRAME_NS).sum(),
-    )
+    codes.CLIPPED_FRAMES.record(diagnostics, count=(end - clipped > _LATE_FRAME_NS).sum())
 
 
 def _place_on_devices(recording: Recording, spans: Columns, found: Columns) -> None:
@@ -212,9 +209,5 @@ def _has_sound_times(spans: Columns, diagnostics: Diagnostics) -> Mask:
     later = sound & (start > 0)
     if later.any() and (first := start[later].min()) > (start + duration)[later].max() - first:
         sound = later
-    diagnostics.warn(
-        "invalid_times",
-        "Events with a zero or missing start, or a negative or missing duration, were left out.",
-        (~sound).sum(),
-    )
+    INVALID_TIMES.record(diagnostics, count=(~sound).sum())
     return sound

@@ -12,6 +12,7 @@ from tracelens_core import InputError, Kind, NotApplicable, Report, Trace, dtype
 from tracelens_core.arrays import Ints, Mask
 from tracelens_core.cells import records
 from tracelens_core.text import listing
+from tracelens_replay import codes
 from tracelens_replay.arguments import arguments
 
 # What torch's dispatcher can be asked for. Autograd nodes and compiled kernels are named otherwise.
@@ -84,7 +85,7 @@ def _count_passed_over(report: Report, calls: pd.DataFrame, total: float) -> Non
         f"{share:.1f}% of the time cannot be exported, for want of an operator or of its shapes: "
         f"{listing(names)}."
     )
-    report.diagnostics.info("replay_passed_over", message, len(calls), time_pct=share)
+    codes.REPLAY_PASSED_OVER.record(report.diagnostics, message, len(calls), time_pct=share)
 
 
 def _entry(report: Report, call: dict[str, Any], ops: Ints) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from tracelens_core import (
     markers,
 )
 from tracelens_core.arrays import Interner, lookup
+from tracelens_core.base.codes import INVALID_TIMES, UNMATCHED_COUNTERS
+from tracelens_rocprof import codes
 from tracelens_rocprof.files import format_of
 from tracelens_rocprof.recording import AXES, CALL, COPY, FORMAT, KERNEL, Gpu, Recording, recoded
 
@@ -117,11 +119,7 @@ def _sound(
     frame = frame.assign(**{name: blank for name, blank in blanks.items() if name not in frame})
     frame["uid"] = first_uid + np.arange(len(frame))
     sound = (frame["start"] > 0) & (frame["end"] >= frame["start"])
-    notes.warn(
-        "invalid_times",
-        "Events with a zero or missing start, or a negative duration, were left out.",
-        (~sound).sum(),
-    )
+    INVALID_TIMES.record(notes, count=(~sound).sum())
     return frame if sound.all() else frame[sound].copy()
 
 
@@ -144,9 +142,7 @@ def _with_direction(copies: pd.DataFrame, notes: Diagnostics) -> pd.DataFrame:
     copies["name"] = recoded(copies["name"], _copy_name)
     copies["agent"] = copies["target"].where(copies["name"] == "Memcpy HtoD", copies["source"])
     on_host = copies["name"] == "Memcpy HtoH"
-    notes.info(
-        "host_copies", "Copies from host to host use no GPU, and were left out.", on_host.sum()
-    )
+    codes.HOST_COPIES.record(notes, count=on_host.sum())
     return copies[~on_host].copy()
 
 
@@ -160,11 +156,7 @@ def _place_on_devices(
     first = max(listed.values(), default=-1) + 1
     index = listed | {agent: number for number, agent in enumerate(unlisted, first)}
     if len(index) > 1:
-        notes.info(
-            "guessed_devices",
-            "GPUs that the trace does not describe were numbered in the order of their agents.",
-            len(unlisted),
-        )
+        codes.GUESSED_DEVICES.record(notes, count=len(unlisted))
     for frame in (kernels, copies):
         frame["device"] = frame["agent"].map(index).astype(np.int16)
 
@@ -213,7 +205,7 @@ def _counters(counters: pd.DataFrame, kernels: pd.DataFrame, notes: Diagnostics)
         return counters
     rows = lookup(kernels["dispatch"].to_numpy(), counters["dispatch"].to_numpy())
     message = "Counter values of kernels that are not in the trace were left out."
-    notes.info("unmatched_counters", message, (rows < 0).sum())
+    UNMATCHED_COUNTERS.record(notes, message, (rows < 0).sum(), minor=True)
     counters, measured = counters[rows >= 0], kernels.iloc[rows[rows >= 0]]
     return pd.DataFrame(
         {

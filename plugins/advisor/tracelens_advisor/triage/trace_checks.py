@@ -11,6 +11,7 @@ from tracelens_advisor.rules.idle import MAX_IDLE_PCT
 from tracelens_advisor.triage.issue import Check, Issue
 from tracelens_advisor.workload import Workload, timeline_us
 from tracelens_core import Kind, Report
+from tracelens_core.base import codes
 from tracelens_core.text import format_bytes
 
 _MIN_BYTES, _MAX_BYTES = 100e3, 5e9
@@ -21,7 +22,15 @@ _SIGNIFICANT_PCT, _TOP_PCT = 4, 90
 _ZERO_PCT = 0.005
 _SERVER = re.compile(r"(^|/)(vllm|sglang)(/|::)")
 # The core's warnings for a file that it could read only in part.
-_DAMAGE = ("damaged_container", "broken_header", "partial_trace", "unfinished_database")
+_DAMAGE = {
+    code.name
+    for code in (
+        codes.DAMAGED_CONTAINER,
+        codes.BROKEN_HEADER,
+        codes.PARTIAL_TRACE,
+        codes.UNFINISHED_DATABASE,
+    )
+}
 
 
 def check(report: Report) -> Iterator[Issue]:

@@ -11,6 +11,7 @@ from tracelens_ascend.npu import launches, tasks
 from tracelens_ascend.npu.decoder import Detail, Lane, Records
 from tracelens_core import Device, Kind, Signature, Source, Thread, Trace, assemble
 from tracelens_core.arrays import Interner, Ints
+from tracelens_core.base.codes import INVALID_TIMES, UNKNOWN_CATEGORIES
 from tracelens_core.text import listing
 
 _ACTIVITIES = "Profile with activities=[ProfilerActivity.CPU, ProfilerActivity.NPU]."
@@ -46,7 +47,7 @@ def load(source: Source) -> Iterator[Trace]:
     spans = records.spans.assign(thread=records.per_lane(records.spans, track))
     flows = records.flows.assign(thread=records.per_lane(records.flows, track))
     sound = (spans["start"] >= 0) & (spans["duration"] >= 0)
-    notes.warn("invalid_times", "Events with no usable time were left out.", (~sound).sum())
+    INVALID_TIMES.record(notes, count=(~sound).sum())
     spans, flows = spans[sound], flows[flows["start"] >= 0]
 
     host, device = _host_events(records, spans, source), tasks.device_events(records, spans, notes)
@@ -88,7 +89,7 @@ def _host_events(records: Records, spans: pd.DataFrame, source: Source) -> pd.Da
     lanes = [records.lanes[number] for number in unknown.unique()]
     titles = {(x.cat or records.process_names.get(x.pid, "(unnamed)"))[:40] for x in lanes}
     message = f"Events of other tracks were left out: {listing(sorted(titles))}."
-    source.diagnostics.info("unknown_categories", message, len(unknown))
+    UNKNOWN_CATEGORIES.record(source.diagnostics, message, len(unknown))
 
     kind = records.per_lane(spans, kind_of)
     kind[(kind == Kind.OP) & launches.is_cann_call(records, spans)] = Kind.RUNTIME

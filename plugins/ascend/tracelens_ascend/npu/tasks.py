@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from tracelens_ascend import codes
 from tracelens_ascend.npu.decoder import Detail, Lane, Records
 from tracelens_core import Diagnostics, Kind, Role
 from tracelens_core.arrays import gather, lookup
@@ -62,15 +63,11 @@ def device_events(records: Records, spans: pd.DataFrame, notes: Diagnostics) -> 
     communicates = records.named(tasks, _COLLECTIVE.match)
     kind[communicates & (kind == Kind.MEMCPY)] = Kind.KERNEL  # HCCL moves its data by DMA
     role = np.where(communicates, Role.COMMUNICATION, Role.COMPUTE)
-    notes.info(
-        "control_tasks",
-        "Tasks that only wait or signal, and the parts of collectives, were left out.",
-        (kind == _CONTROL).sum() + len(parts),
-    )
+    codes.CONTROL_TASKS.record(notes, count=(kind == _CONTROL).sum() + len(parts))
     unknown = tasks["detail"][kind == _UNKNOWN]
     types = sorted({records.details[n].task_type[:40] or "(none)" for n in unknown.unique()})
-    notes.warn(
-        "unknown_task_types",
+    codes.UNKNOWN_TASK_TYPES.record(
+        notes,
         f"NPU tasks of unknown types were left out, and count as idle: {listing(types)}.",
         len(unknown),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tracelens_ascend import codes
 from tracelens_ascend.simulator.slices import (
     PIPE,
     SLICE_PHASES,
@@ -102,8 +103,7 @@ def _check_tail(slices: pd.DataFrame, loop_count: int, source: Source) -> None:
         counts = {name: int((names == name).sum()) for name in _ONCE_PER_LOOP}
         if any(counts.values()) and min(counts.values()) < loop_count:
             found = " and ".join(f"{count} {name}" for name, count in counts.items())
-            source.diagnostics.warn(
-                "short_export",
+            codes.SHORT_EXPORT.record(
+                source.diagnostics,
                 f"{core} has {found} for {loop_count} iterations: the export may lack its tail.",
-                remedy="Collect again, or with fewer iterations.",
             )

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tracelens_ascend import codes
 from tracelens_core import Source
 from tracelens_core.arrays import Ints
+from tracelens_core.base.codes import INVALID_TIMES
 from tracelens_core.trace_events import nanoseconds
 
 Event = dict[str, Any]
@@ -36,9 +38,7 @@ def read_slices(batches: Iterable[pd.DataFrame], source: Source) -> pd.DataFrame
     events = pd.concat([placed([]), *batches], ignore_index=True)
     events = events[events["ph"].isin(SLICE_PHASES)]
     sound = (events["start"] >= 0) & (events["end"] >= 0)
-    source.diagnostics.warn(
-        "invalid_times", "Events with no usable time were left out.", (~sound).sum()
-    )
+    INVALID_TIMES.record(source.diagnostics, count=(~sound).sum())
     events = events[sound].copy()
     if events.empty:
         raise source.refuse("it holds no instructions", "Check the kernel name given to msprof.")
@@ -53,16 +53,10 @@ def read_slices(batches: Iterable[pd.DataFrame], source: Source) -> pd.DataFrame
     begins, ends = pd.Index(pairs[:, 0]), pd.Index(pairs[:, 1])
     events.loc[halves.index, "end"] = halves["start"]
     events.loc[begins, "end"] = events.loc[ends, "start"].to_numpy()
-    source.diagnostics.warn(
-        "unpaired_flags",
-        "Flags that lack their begin or their end were given no length.",
-        len(halves) - 2 * len(begins),
-    )
+    codes.UNPAIRED_FLAGS.record(source.diagnostics, count=len(halves) - 2 * len(begins))
     slices = events.drop(index=ends, columns="ph")
     start, end = slices["start"].to_numpy(), slices["end"].to_numpy()
-    source.diagnostics.info(
-        "reversed_slices", "Slices that end before they start were turned.", (end < start).sum()
-    )
+    codes.REVERSED_SLICES.record(source.diagnostics, count=(end < start).sum())
     return slices.assign(start=np.minimum(start, end), end=np.maximum(start, end))
 
 

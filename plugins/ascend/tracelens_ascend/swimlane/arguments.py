@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from tracelens_ascend import codes
 from tracelens_ascend.swimlane.manifest import Manifest, Record
 from tracelens_core import Diagnostics, InputError, suggestion
 
@@ -103,7 +104,7 @@ def reconstruct(manifest: Manifest, records: list[Record], notes: Diagnostics) -
             ) from error
         if record.arg_index_ambiguous:
             message = f"The dump is unsure that slot {record.arg_index} is that argument's."
-            notes.warn("ambiguous_slot", message, remedy="Check it against the kernel's source.")
+            codes.AMBIGUOUS_SLOT.record(notes, message)
     most_tensors = 16 if manifest.is_legacy else 32
     for kind, most in ((Tensor, most_tensors), (Scalar, ARGUMENT_SLOTS - most_tensors)):
         if (count := sum(isinstance(argument, kind) for argument in arguments)) > most:
@@ -181,8 +182,8 @@ def overridden(
             continue
         by_slot[slot] = attrs.evolve(old, value=value)
         if value > old.value:
-            notes.warn(
-                "raised_scalar",
+            codes.RAISED_SCALAR.record(
+                notes,
                 f"Slot {slot} was raised from {old.value} to {value}. The buffers keep their "
                 "dumped sizes, and may be too small.",
             )

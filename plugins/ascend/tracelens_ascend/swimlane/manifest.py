@@ -6,6 +6,7 @@ from typing import Literal
 import attrs
 import msgspec
 
+from tracelens_ascend import codes
 from tracelens_core import Diagnostics, InputError, read_text
 from tracelens_core.text import listing
 
@@ -94,10 +95,9 @@ def read_manifest(path: Path, notes: Diagnostics) -> Manifest:
     records = document.tensors if document.args is None else document.args
     if records is None:
         raise InputError(f"{path}: it lists neither `args` nor `tensors`. {remedy}")
-    notes.warn(
-        "dropped_records",
+    codes.DROPPED_RECORDS.record(
+        notes,
         f"The dump lost {document.dropped_records} records, so arguments may be missing.",
         document.dropped_records,
-        remedy="Dump a smaller case.",
     )
     return Manifest(path, document.args is None, records)

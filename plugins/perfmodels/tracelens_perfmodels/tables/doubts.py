@@ -8,12 +8,11 @@ import pandas as pd
 
 from tracelens_core import Arch, Cost, Diagnostics
 from tracelens_core.arrays import Floats, Mask, totals_by
+from tracelens_core.base.diagnostics import MATERIAL_PCT, Code
 from tracelens_core.text import listing
+from tracelens_perfmodels import codes
 from tracelens_perfmodels.formulas.common import ASSUMED, UNREADABLE
 from tracelens_perfmodels.roofline import MEMORY_BOUND, SUSPECT_PCT, is_matrix, roofline
-
-# A doubt about less of the GPU's time than this is noted, but is no warning.
-_WARN_PCT = 5
 
 
 def count(
@@ -22,17 +21,13 @@ def count(
     """`calls` and `costs` are those of a `Costing`."""
     answer, time = calls["answer"].to_numpy(), calls["time_us"].to_numpy()
 
-    def note(code: str, some: Mask, what: str, *, remedy: str = "") -> None:
-        """With a remedy, a doubt about much of the time is a warning."""
+    def note(code: Code, some: Mask, what: str) -> None:
         if not (number := int(some.sum())):
             return
         share = float(100 * time[some].sum() / (time.sum() or 1))
         names = listing(list(totals_by(np.asarray(calls["name"].array[some]), time[some])))
         message = f"{what}, in {share:.1f}% of the ops' GPU time: {names}."
-        if remedy and share >= _WARN_PCT:
-            diagnostics.warn(code, message, number, time_pct=share, remedy=remedy)
-        else:
-            diagnostics.info(code, message, number, time_pct=share)
+        code.record(diagnostics, message, number, time_pct=share, minor=share < MATERIAL_PCT)
 
     def by_text(text_of: Callable[[Cost], str | None]) -> Iterator[tuple[str, Mask]]:
         texts = [text_of(cost) if cost else None for cost in costs]
@@ -45,30 +40,31 @@ def count(
     # A trace without shapes is told so once, by the core.
     has_shapes = calls["signature"].to_numpy() >= 0
     for reason, some in by_text(_why_unreadable):
-        note("unreadable_arguments", some & has_shapes, f"An op has no roofline, since {reason}")
+        note(
+            codes.UNREADABLE_ARGUMENTS, some & has_shapes, f"An op has no roofline, since {reason}"
+        )
     for assumption, some in by_text(lambda cost: cost.params.get(ASSUMED)):
-        note("model_assumption", some, f"The model assumes that {assumption}")
+        note(codes.MODEL_ASSUMPTION, some, f"The model assumes that {assumption}")
     if arch is None:
         return
 
     lacking = (calls["bytes"].to_numpy() > 0) & np.isnan(calls["roofline_time_us"].to_numpy())
     for spec, some in by_text(lambda cost: cost.compute_spec if is_matrix(cost) else None):
         what = f"{arch.name} has no {spec} peak or no bandwidth"
-        note("no_peak", some & lacking, what, remedy="Give --arch a file that has it.")
+        note(codes.NO_PEAK, some & lacking, what)
 
     fast = calls["above_roofline"].to_numpy()
     if not fast.any():
         return
     what = f"Ops ran at over {SUSPECT_PCT}% of their roofline"
     cached = per_call(lambda cost: _fits_cache(cost, arch)) > 0
-    note("above_roofline_in_cache", fast & cached, f"{what}, on data that fits the cache")
+    note(codes.ABOVE_ROOFLINE_IN_CACHE, fast & cached, f"{what}, on data that fits the cache")
     fast = fast & ~cached
     # An achievable peak is only someone's best measurement, which another kernel may beat.
     datasheet = attrs.evolve(arch, achievable_tflops={}, achievable_bw_gbps=None)
     possible = time >= per_call(lambda c: limit[0] if (limit := roofline(c, datasheet)) else None)
-    note("above_achievable_peak", fast & possible, f"{what}, but within the datasheet's limit")
-    remedy = "Either the spec's peaks are too low (check --arch), or the models overstate the work."
-    note("above_roofline", fast & ~possible, what, remedy=remedy)
+    note(codes.ABOVE_ACHIEVABLE_PEAK, fast & possible, f"{what}, but within the datasheet's limit")
+    note(codes.ABOVE_ROOFLINE, fast & ~possible, what)
 
 
 def _why_unreadable(cost: Cost) -> str | None:

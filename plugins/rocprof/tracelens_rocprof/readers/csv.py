@@ -11,6 +11,7 @@ from pandas.api.types import union_categoricals
 
 from tracelens_core import Source, markers
 from tracelens_core.text import listing
+from tracelens_rocprof import codes
 from tracelens_rocprof.files import Format, format_of, process_of
 from tracelens_rocprof.readers.csv_file import read_columns
 from tracelens_rocprof.recording import AXES, Gpu, Recording, agent_number, recoded
@@ -75,11 +76,10 @@ def read(source: Source) -> Iterator[Recording]:
             tables[its_form].append(table)
         else:
             strangers.append(fellow.path.name)
-    source.diagnostics.info(
-        "other_runs",
+    codes.OTHER_RUNS.record(
+        source.diagnostics,
         f"Not read, as their times or threads are another run's: {listing(strangers)}.",
         len(strangers),
-        remedy="Name such a file to read it instead.",
     )
     yield from _recordings(source, {form: _joined(tables[form]) for form in _COLUMNS})
 
@@ -110,9 +110,7 @@ def _read(source: Source, form: Format) -> pd.DataFrame:
         if name in _NEEDED and name not in table:
             raise source.refuse(f"it has no column {column.title()}", "Keep all of the columns.")
     nameless = table["name"] == ""
-    source.diagnostics.warn(
-        "nameless_rows", "Rows with no name, such as a total, were left out.", nameless.sum()
-    )
+    codes.NAMELESS_ROWS.record(source.diagnostics, count=nameless.sum())
     return table[~nameless].copy() if nameless.any() else table
 
 
@@ -172,11 +170,7 @@ def _counters(source: Source, counted: pd.DataFrame) -> pd.DataFrame:
     cells = counted["value"].cat.categories
     values = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce")
     value = values.to_numpy(float)[counted["value"].cat.codes]
-    source.diagnostics.warn(
-        "unreadable_counters",
-        "Counter values that are no numbers are blank.",
-        np.isnan(value).sum(),
-    )
+    codes.UNREADABLE_COUNTERS.record(source.diagnostics, count=np.isnan(value).sum())
     return counted.filter(["dispatch", "guid"]).assign(name=counted["counter"], value=value)
 
 

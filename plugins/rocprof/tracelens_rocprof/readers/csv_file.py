@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Source
+from tracelens_rocprof import codes
 from tracelens_rocprof.files import CsvHeader, csv_header
 from tracelens_rocprof.recording import texts
 
@@ -134,9 +135,4 @@ def _check_digits(source: Source, table: pd.DataFrame) -> None:
         raise source.refuse(cause, _UNTOUCHED)
     long = times[times >= _SPREADSHEET_LIMIT]
     if len(long) > _ZEROS_BY_CHANCE and not (long % 10).any():
-        source.diagnostics.warn(
-            "rounded_timestamps",
-            "Every timestamp ends in 0, so a spreadsheet has cut off their last digits.",
-            len(table),
-            remedy=_UNTOUCHED,
-        )
+        codes.ROUNDED_TIMESTAMPS.record(source.diagnostics, count=len(table), remedy=_UNTOUCHED)

@@ -8,7 +8,9 @@ import pandas as pd
 
 from tracelens_core import Source, wire
 from tracelens_core.arrays import Interner, Ints
+from tracelens_core.base.codes import PARTIAL_TRACE
 from tracelens_core.wire import SIZED, VARINT, tag
+from tracelens_rocprof import codes
 
 _BATCH_BYTES = 1 << 20
 _PACKET = tag(1, SIZED)
@@ -149,11 +151,9 @@ class Slices:
 
     def _count_losses(self, packets: _Messages) -> None:
         _, buffers = packets.inner(_STATS)[1].inner(_BUFFER)
-        self._source.diagnostics.warn(
-            "full_perfetto_buffer",
-            "The profiler's Perfetto buffer was full, and it dropped chunks of events.",
-            sum(buffers.numbers(lost).clip(0).sum() for lost in (_OVERWRITTEN, _DISCARDED)),
-            remedy="Raise --perfetto-buffer-size, or use another --output-format.",
+        codes.FULL_PERFETTO_BUFFER.record(
+            self._source.diagnostics,
+            count=sum(buffers.numbers(lost).clip(0).sum() for lost in (_OVERWRITTEN, _DISCARDED)),
         )
 
 
@@ -180,8 +180,8 @@ def _batches(source: Source) -> Iterator[tuple[int, bytes, Ints]]:
             cause = f"the protobuf data is corrupt: no packet starts at byte {offset:,}"
             raise source.refuse(cause, _COPY_AGAIN)
     if held:
-        source.diagnostics.warn(
-            "partial_trace",
+        PARTIAL_TRACE.record(
+            source.diagnostics,
             "The file ends in the middle. The figures cover only the events before the cut, and "
             "rocprofv3 writes the kernels last.",
             remedy=_COPY_AGAIN,

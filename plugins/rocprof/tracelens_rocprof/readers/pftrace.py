@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Source, markers
+from tracelens_core.base.codes import UNKNOWN_CATEGORIES
 from tracelens_rocprof.readers.perfetto import Slices, text_id
 from tracelens_rocprof.recording import CALL, COPY, KERNEL, Gpu, Recording, agent_number, texts
 
@@ -54,8 +55,8 @@ def read(source: Source) -> Iterator[Recording]:
         )
         frames = {slices.words.get(category): frame for category, frame in _FRAMES.items()}
         frame_of = batch["category"].map({n: f for n, f in frames.items() if n is not None})
-        source.diagnostics.info(
-            "unknown_categories",
+        UNKNOWN_CATEGORIES.record(
+            source.diagnostics,
             "Slices that are no kernels, copies, calls or markers were left out.",
             frame_of.isna().sum(),
         )
