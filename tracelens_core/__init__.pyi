@@ -20,6 +20,7 @@ from .declarations import (
     Refiner as Refiner,
     Section as Section,
     Sink as Sink,
+    StepMarks as StepMarks,
     Table as Table,
 )
 from .engine.calls import (
@@ -28,14 +29,16 @@ from .engine.calls import (
     argument_columns as argument_columns,
 )
 from .engine.fixed_report import FixedReport as FixedReport
-from .engine.hookspecs import hookimpl as hookimpl
+from .engine.hookspecs import hookimpl as hookimpl, hookspec as hookspec
 from .engine.report import Report as Report
+from .engine.steps import Steps as Steps
 from .engine.work import Timeline as Timeline, Work as Work
 from .model.arch import Arch as Arch, Peak as Peak
 from .model.assemble import assemble as assemble
 from .model.dtypes import DType as DType, dtype_of as dtype_of
 from .model.extend import extend as extend
-from .model.kinds import Kind as Kind, Role as Role, kernel_role as kernel_role
+from .model.kinds import Kind as Kind, Role as Role
+from .model.names import kernel_role as kernel_role
 from .model.op_call import Cost as Cost, OpCall as OpCall, Signature as Signature
 from .model.trace import Device as Device, Thread as Thread, Trace as Trace
 from .model.tree import Tree as Tree, arrange as arrange, prune as prune

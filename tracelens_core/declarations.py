@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import attrs
+from attrs.validators import deep_iterable, in_, instance_of, optional
 
+from tracelens_core.base import validators
 from tracelens_core.model.kinds import Role
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from tracelens_core.arrays import Ints
     from tracelens_core.engine.report import Report
     from tracelens_core.model.trace import Trace
     from tracelens_core.model.tree import Tree
@@ -42,8 +45,8 @@ class Loader:
     """
 
     name: str
-    claims: Callable[[Source], bool]
-    load: Callable[[Source], Iterable[Trace]]
+    claims: Callable[[Source], bool] = attrs.field(validator=validators.function)
+    load: Callable[[Source], Iterable[Trace]] = attrs.field(validator=validators.function)
     is_companion: Callable[[Path], bool] | None = None
     redundant: Callable[[Sequence[Path]], Mapping[Path, str]] | None = None
 
@@ -56,8 +59,25 @@ class Refiner:
     """
 
     name: str
-    refine: Callable[[Trace, Tree], tuple[Trace, Tree]]
-    order: int = 50
+    refine: Callable[[Trace, Tree], tuple[Trace, Tree]] = attrs.field(validator=validators.function)
+    order: int = attrs.field(default=50, validator=validators.number)
+
+
+@attrs.frozen(eq=False)
+class StepMarks:
+    """Where the host began and ended each step, in order and in ns, and how they were found.
+
+    A step owns all that is launched until the next begins; the last one, until `stop` or for ever.
+    Without `number` they count from 0. Only steps of one `phase` are compared with each other.
+    """
+
+    found_by: str
+    start: Ints
+    end: Ints
+    number: Sequence[int] | None = attrs.field(default=None, kw_only=True)
+    name: Sequence[str] | None = attrs.field(default=None, kw_only=True)
+    phase: Sequence[str | None] | None = attrs.field(default=None, kw_only=True)
+    stop: int | None = attrs.field(default=None, kw_only=True)
 
 
 @attrs.frozen
@@ -78,16 +98,18 @@ class Table:
     too, whose tables have no such column. An `on_request` table is written only if named.
     `preview` names the columns that a terminal shows, where the leftmost say little.
     `attachments` makes files, by name, that go beside the table wherever a folder is written.
+    `reads` names the tables of other plugins that it uses where they are installed.
     """
 
     name: str = attrs.field(validator=_plain_name)
     description: str
-    columns: tuple[Column, ...]
-    build: Callable[[Report], pd.DataFrame]
-    scope: Scope = attrs.field(default="trace", kw_only=True)
+    columns: tuple[Column, ...] = attrs.field(validator=deep_iterable(instance_of(Column)))
+    build: Callable[[Report], pd.DataFrame] = attrs.field(validator=validators.function)
+    scope: Scope = attrs.field(default="trace", kw_only=True, validator=in_(get_args(Scope)))
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     on_request: bool = attrs.field(default=False, kw_only=True)
     preview: tuple[str, ...] = attrs.field(default=(), kw_only=True)
+    reads: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     attachments: Mapping[str, Callable[[Report], bytes]] = attrs.field(
         factory=dict, kw_only=True, hash=False
     )
@@ -113,8 +135,8 @@ class Metric:
 class Headline:
     """Adds metrics to `summary`. Scope and needs are as for a Table."""
 
-    build: Callable[[Report], Iterable[Metric]]
-    scope: Scope = attrs.field(default="trace", kw_only=True)
+    build: Callable[[Report], Iterable[Metric]] = attrs.field(validator=validators.function)
+    scope: Scope = attrs.field(default="trace", kw_only=True, validator=in_(get_args(Scope)))
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
 
 
@@ -124,15 +146,17 @@ class Section:
 
     A table's columns are formatted by their suffix (`_us`, `_pct`, `_bytes`), which the heading
     drops. Lower `order` is higher up: the bar of time is at 20, the top ops are at 50.
-    `replaces` gives the titles of sections that this one makes needless, if it has content.
+    Its `id`, by default its title, stays the same when the title is reworded. `replaces` gives
+    the ids or titles of sections that this one makes needless, if it has content.
     Scope and needs are as for a Table.
     """
 
-    title: str
-    build: Callable[[Report], str | pd.DataFrame]
-    order: int = 60
+    title: str = attrs.field(validator=instance_of(str))
+    build: Callable[[Report], str | pd.DataFrame] = attrs.field(validator=validators.function)
+    order: int = attrs.field(default=60, validator=validators.number)
+    id: str = attrs.field(default=attrs.Factory(lambda s: s.title, takes_self=True), kw_only=True)
     replaces: tuple[str, ...] = attrs.field(default=(), kw_only=True)
-    scope: Scope = attrs.field(default="trace", kw_only=True)
+    scope: Scope = attrs.field(default="trace", kw_only=True, validator=in_(get_args(Scope)))
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
 
 
@@ -149,7 +173,7 @@ class Sink:
 
     name: str
     suffixes: tuple[str, ...]
-    write: Callable[[Report, Path], None]
+    write: Callable[[Report, Path], None] = attrs.field(validator=validators.function)
     folder: bool = False
     read: Callable[[Path], Mapping[str, pd.DataFrame] | None] | None = None
     needs: tuple[str, ...] = attrs.field(default=(), kw_only=True)
@@ -164,7 +188,9 @@ class Executor:
     """
 
     name: str
-    start: Callable[[int], AbstractContextManager[concurrent.futures.Executor]]
+    start: Callable[[int], AbstractContextManager[concurrent.futures.Executor]] = attrs.field(
+        validator=validators.function
+    )
     implied: bool = False
 
 
@@ -176,8 +202,8 @@ class KernelInfo:
     PyTorch's N, and a Linear layer is (True, False). k is None if the name leaves it out.
     """
 
-    library: str | None = None
-    role: Role | None = None
-    category: str | None = None
+    library: str | None = attrs.field(default=None, validator=validators.text_or_none)
+    role: Role | None = attrs.field(default=None, validator=optional(in_(tuple(Role))))
+    category: str | None = attrs.field(default=None, validator=validators.text_or_none)
     tile: tuple[int, int, int | None] | None = None
     transpose: tuple[bool, bool] | None = None

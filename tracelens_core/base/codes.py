@@ -177,3 +177,16 @@ CLOCK_SKEW = Code(
     "GPU events start over 1 µs before their launch. A warning from 5% of GPU time.",
     "Durations are sound; distrust launch delays and the causes given for short gaps.",
 )
+
+
+STEPS_BY_REPETITION = Code(
+    "steps_by_repetition",
+    "info",
+    "Nothing marks the steps, so they were found by the repetition of the GPU's work.",
+)
+SELECTION = Code("selection", "info", "The tables cover only the selected steps, range or module.")
+NOTHING_SELECTED = Code(
+    "nothing_selected",
+    "warning",
+    "The selection matches nothing on some ranks, which were left out.",
+)

@@ -9,6 +9,9 @@ import attrs
 
 from tracelens_core.base.errors import InputError
 
+# The options of RunOptions that select a part of a trace.
+SELECTION = ("steps", "range", "within")
+
 T = TypeVar("T")
 
 
@@ -75,6 +78,24 @@ class RunOptions:
         "Refuse a JSON file whose brackets nest deeper than this.",
         metavar="N",
         validator=attrs.validators.ge(1000),
+    )
+    short_kernel_us: float = option(
+        10.0,
+        "A kernel is short if it takes less than this.",
+        metavar="US",
+        validator=attrs.validators.gt(0),
+    )
+    steps: tuple[str, ...] = option(
+        (), "Analyse only these steps, by their numbers in the table steps.", metavar="3-5,8"
+    )
+    range: str | None = option(
+        None, "Analyse only this time, from the window's start.", metavar="100ms:300ms"
+    )
+    within: str | None = option(
+        None,
+        "Attribute time only to this module (its class or path) or annotation, and its backward "
+        "work.",
+        metavar="NAME",
     )
 
 

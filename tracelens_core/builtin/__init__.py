@@ -6,6 +6,7 @@ Like every entry module it is cheap to import, and each hook imports what it nee
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tracelens_core import Executor, Refiner, hookimpl
@@ -14,7 +15,7 @@ from tracelens_core.builtin.options import TableOptions
 if TYPE_CHECKING:
     import click
 
-    from tracelens_core import Headline, Pipeline, Section, Sink, Table, Trace
+    from tracelens_core import Headline, Pipeline, Section, Sink, StepMarks, Table, Trace, Tree
     from tracelens_core.arrays import Ints
 
 
@@ -43,9 +44,16 @@ def tracelens_refiners(pipeline: Pipeline) -> Iterator[Refiner]:
     from tracelens_core.builtin import quality, refiners
 
     yield Refiner("clip_covering_kernels", refiners.clip_covering_kernels, order=10)
-    yield Refiner("check_quality", quality.check, order=80)
+    yield Refiner("check_quality", partial(quality.check, pipeline), order=80)
     if pipeline.options(TableOptions).linked_only:
         yield Refiner("linked_only", refiners.drop_unlinked, order=90)
+
+
+@hookimpl
+def tracelens_steps(trace: Trace, tree: Tree) -> StepMarks | None:
+    from tracelens_core.builtin.step_finders import find
+
+    return find(trace, tree)
 
 
 @hookimpl

@@ -12,6 +12,7 @@ def host_ops(report: Report) -> pd.DataFrame:
     counted = ((trace.kind == Kind.OP) | (trace.kind == Kind.RUNTIME)) & ~trace.grafted
     if not counted.any():
         counted = trace.kind == Kind.FRAME
+    counted &= report.within
     rows = np.flatnonzero(counted).astype(np.int32)
     if not len(rows):
         raise trace.lacks("ops")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, Kind, NotApplicable, Report, Table, argument_columns
+from tracelens_core import Column, Kind, NotApplicable, Report, RunOptions, Table, argument_columns
 from tracelens_core.arrays import gather
 from tracelens_core.builtin.options import TableOptions
 from tracelens_core.op_columns import DEVICE, stat_columns
@@ -24,7 +24,7 @@ def _kernels(report: Report) -> pd.DataFrame:
 
 def _spans_us(report: Report, device: "pd.Series[int]") -> "pd.Series[float]":
     """gpu_timeline's total_time, for each row's device."""
-    events = report.work.events.groupby("device")
+    events = report.work.all_events.groupby("device")
     spans = (events["end"].max() - events["start"].min()) / 1e3
     return device.map(spans.where(spans > 0))
 
@@ -56,7 +56,7 @@ def kernel_summary(report: Report) -> pd.DataFrame:
 
 
 def _short_kernels(report: Report) -> pd.DataFrame:
-    limit = report.pipeline.options(TableOptions).short_kernel_us
+    limit = report.pipeline.options(RunOptions).short_kernel_us
     kernels = _kernels(report)
     short = kernels[kernels["duration"] < limit * 1e3]
     if short.empty:

@@ -17,9 +17,6 @@ class TableOptions:
         metavar="US",
         validator=optional(gt(0)),
     )
-    short_kernel_us: float = option(
-        10.0, "A kernel is short if it takes less than this.", metavar="US", validator=gt(0)
-    )
     short_kernel_bins: int = option(
         100, "Bins of short_kernel_histogram.", metavar="N", validator=[ge(1), le(100_000)]
     )

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Headline, Metric, Report, Section
-from tracelens_core.builtin.step_times import step_lengths, without_stub
+from tracelens_core import Headline, Metric, Report, RunOptions, Section
 from tracelens_core.declarations import SCREEN_BARS
-from tracelens_core.text import format_time, short_kernel
+from tracelens_core.engine.selection import described
+from tracelens_core.text import format_time, printable, short_kernel
 
 _TOP_CATEGORIES, _TOP_OPS, _EXTREME_RANKS = 5, 6, 2
 
@@ -18,11 +18,13 @@ def trace_metrics(report: Report) -> Iterator[Metric]:
     trace = report.trace
     start, end = trace.window
     yield Metric("window_us", (end - start) / 1e3, "µs")
-    yield Metric("steps", len(trace.steps) or None)
-    lengths = without_stub(step_lengths(trace, report.tree))
+    yield Metric("steps", len(report.steps) or None)
+    lengths = report.steps.length[report.steps.whole]
     yield Metric("step_us", float(np.median(lengths)) / 1e3 if len(lengths) else None, "µs")
     yield Metric("host_events", int((~trace.on_device).sum()))
     yield Metric("gpu_events", int(trace.on_device.sum()))
+    if report._is_narrowed:
+        yield Metric("selection", described(report.pipeline.options(RunOptions)))
 
 
 def device_metrics(report: Report) -> Iterator[Metric]:
@@ -62,13 +64,18 @@ def heading(report: Report) -> str:
         values = summary["value"][summary["metric"] == metric].dropna()
         return float(values.astype(float).median()) if len(values) else 0.0
 
-    parts = [_device_names(report), f"{format_time(typical('window_us'))} recorded"]
+    options = report.pipeline.options(RunOptions)
+    selection, span = (
+        described(options),
+        "selected" if options.steps or options.range else "recorded",
+    )
+    parts = [_device_names(report), f"{format_time(typical('window_us'))} {span}"]
     if ranks := typical("ranks"):
         parts.insert(0, f"{ranks:.0f} ranks")
-    if count := typical("steps"):
-        step = format_time(typical("step_us"))
+    if (count := typical("steps")) and (step_us := typical("step_us")):
+        step = format_time(step_us)
         parts.append(f"1 step of {step}" if count == 1 else f"{count:.0f} steps of ~{step}")
-    return " | ".join(parts)
+    return " | ".join(parts) + (f"\nSelected: {printable(selection)}" if selection else "")
 
 
 def rank_comparison(report: Report) -> pd.DataFrame:
@@ -147,18 +154,27 @@ def top_host_ops(report: Report) -> pd.DataFrame:
 PARTS: list[Headline | Section] = [
     Headline(trace_metrics),
     Headline(device_metrics),
-    Section("", heading, order=0),
-    Section("GPU time by category (without communication)", top_categories, order=40),
-    Section("Top ops by GPU time", top_ops, order=50),
-    Section("Top kernels by GPU time", top_kernels, order=50),
-    Section("Top ops by host time", top_host_ops, order=50),
-    Section("Top ops by host time (mean per rank)", top_host_ops, order=50, scope="run"),
+    Section("", heading, order=0, id="heading"),
+    Section(
+        "GPU time by category (without communication)", top_categories, order=40, id="categories"
+    ),
+    Section("Top ops by GPU time", top_ops, order=50, id="top_ops"),
+    Section("Top kernels by GPU time", top_kernels, order=50, id="top_kernels"),
+    Section("Top ops by host time", top_host_ops, order=50, id="top_host_ops"),
+    Section(
+        "Top ops by host time (mean per rank)",
+        top_host_ops,
+        order=50,
+        id="top_host_ops",
+        scope="run",
+    ),
     Headline(run_metrics, scope="run"),
-    Section("", heading, order=0, scope="run", needs=("devices",)),
+    Section("", heading, order=0, id="heading", scope="run", needs=("devices",)),
     Section(
         "Ranks with the most and least compute",
         rank_comparison,
         order=25,
+        id="rank_comparison",
         scope="run",
         needs=("devices",),
     ),
@@ -166,6 +182,7 @@ PARTS: list[Headline | Section] = [
         "GPU time by category (mean per rank, without communication)",
         top_categories,
         order=40,
+        id="categories",
         scope="run",
         needs=("ops_summary_by_category",),
     ),

@@ -4,31 +4,31 @@ import re
 
 import numpy as np
 
-from tracelens_core import Kind, Trace, Tree
+from tracelens_core import Kind, Pipeline, Steps, Trace, Tree
 from tracelens_core.arrays import Ints, gather, lookup
 from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import MATERIAL_PCT, Code
-from tracelens_core.builtin.step_times import step_lengths, without_stub
+from tracelens_core.model.names import GRAPH_LAUNCH, KERNEL_LAUNCH
 from tracelens_core.text import format_time
 
 _MIN_LOST_LAUNCHES = 2
 _LOST_FRACTION = 0.5
 # Whole-microsecond clocks put a kernel this far before its launch by rounding alone.
 _SKEW_NS = 1000
-_SLOW_FIRST_STEP = 1.5
 # A GPU event is out of place if it is both this long and this many host spans from the host's.
 _FAR_NS, _FAR_SPANS = 10**9, 10
-_LAUNCH = re.compile(r"Launch\w*Kernel|GraphLaunch")
+_LAUNCH = re.compile(f"{KERNEL_LAUNCH.pattern}|{GRAPH_LAUNCH.pattern}")
 
 
-def check(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
+def check(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
+    steps = pipeline.steps(trace, tree)
     events = np.flatnonzero(trace.on_device)
     if len(events):
         _unlinked(trace, tree, events)
         _graph_replays(trace, tree, events)
         launch = tree.launches(trace, events)
         _clock_skew(trace, events[launch >= 0], launch[launch >= 0], events)
-        _lost_records(trace, events, launch)
+        _lost_records(trace, steps, events, launch)
         _far_from_the_host(trace, events)
         _missing_detail(trace, tree, events)
     else:
@@ -37,7 +37,7 @@ def check(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
         codes.NO_GPU_EVENTS.record(
             trace.diagnostics, remedy=(lost + trace.capture_hints.get("gpu", "")).strip()
         )
-    _odd_steps(trace, tree)
+    _odd_steps(trace, steps)
     return trace, tree
 
 
@@ -85,14 +85,14 @@ def _clock_skew(trace: Trace, linked: Ints, launch: Ints, events: Ints) -> None:
     _note(trace, codes.CLOCK_SKEW, message, len(early), _share(trace, early, events))
 
 
-def _lost_records(trace: Trace, events: Ints, launch: Ints) -> None:
+def _lost_records(trace: Trace, steps: Steps, events: Ints, launch: Ints) -> None:
     """Steps whose launches mostly have no kernel. Without steps, the trace is one."""
     # The calls that launch are known by having done so, or by name if none was so lucky.
     launches = launch[(trace.kind[events] == Kind.KERNEL) & (launch >= 0)]
     calls = np.flatnonzero(trace.kind == Kind.RUNTIME)
     proven = np.isin(trace.name[calls], trace.name[launches])
     calls = calls[proven | trace.named(_LAUNCH.search, calls)]
-    edges = trace.step_edges
+    edges = steps.host_edges
     step = np.searchsorted(edges[1:-1], trace.start[calls], side="right")
     # A graph's replay weighs as much as the launches that it stands for.
     recorded = np.bincount(lookup(calls, launch) + 1, minlength=len(calls) + 1)[1:]
@@ -143,20 +143,20 @@ def _far_from_the_host(trace: Trace, events: Ints) -> None:
     )
 
 
-def _odd_steps(trace: Trace, tree: Tree) -> None:
-    lengths = step_lengths(trace, tree)
-    whole = len(without_stub(lengths))
-    if whole < len(lengths):
-        codes.SHORT_LAST_STEP.record(
-            trace.diagnostics, time_pct=float(100 * lengths[-1] / lengths.sum())
-        )
-    # As the host recorded them, since work left over from earlier also delays the first step.
-    recorded = trace.duration[trace.steps]
-    usual = np.median(recorded[1:whole]) if whole > 1 else 0
-    if usual and recorded[0] > _SLOW_FIRST_STEP * usual:
+def _odd_steps(trace: Trace, steps: Steps) -> None:
+    if not len(steps):
+        return
+    length, notes = steps.length, trace.diagnostics
+    codes.STEPS_BY_REPETITION.record(notes, count=len(steps) * (steps.found_by == "repetition"))
+    if not steps.whole[-1]:
+        codes.SHORT_LAST_STEP.record(notes, time_pct=float(100 * length[-1] / length.sum()))
+    if not steps.steady[0]:
+        usual = np.median(length[steps.steady & (steps.phase == steps.phase[0])])
         codes.SLOW_FIRST_STEP.record(
-            trace.diagnostics,
-            f"The first step takes {recorded[0] / usual:.1f} times as long as the others, and "
-            "weighs on the totals. The step time shown is the median.",
-            time_pct=float(100 * recorded[0] / recorded.sum()),
+            notes,
+            f"The first step takes {length[0] / (usual or 1):.1f} times as long as the others, "
+            "and weighs on the totals. The step time shown is the median.",
+            time_pct=float(100 * length[0] / length.sum()),
+            # Whoever marks no steps records the start-up as a matter of course.
+            minor=steps.found_by != "profiler",
         )

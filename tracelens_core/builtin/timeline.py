@@ -1,7 +1,7 @@
 """Tables that partition each device's wall time."""
 
-import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,28 +25,32 @@ def devices(report: Report) -> pd.DataFrame:
 
 
 def steps(report: Report) -> pd.DataFrame:
-    trace = report.trace
-    if not len(trace.steps):
-        raise trace.lacks("steps")
-    endings = (re.search(r"\d{1,18}$", name) for name in trace.names[trace.name[trace.steps]])
-    numbers = [int(digits[0]) if digits else place for place, digits in enumerate(endings)]
-    start, end = trace.step_edges[:-1], trace.step_edges[1:]
-    tables = [
-        pd.DataFrame(
-            {"step": numbers, "duration_us": (end - start) / 1e3}
-            | timeline.parts(start, end)
-            | {"host_duration_us": trace.duration[trace.steps] / 1e3, "device": number}
-        )
-        for number, timeline in report.work.timelines.items()
-    ]
+    found = report.steps
+    if not len(found):
+        raise report.trace.lacks("steps")
+    tables = []
+    for number, timeline in report.work.timelines.items():
+        start, end = found.device_edges[number][:-1], found.device_edges[number][1:]
+        columns: dict[str, Any] = {
+            "step": found.number,
+            "duration_us": (end - start) / 1e3,
+            **timeline.parts(start, end),
+            "host_duration_us": (found.host_end - found.host_start) / 1e3,
+            "device": number,
+            "found_by": found.found_by,
+            "phase": found.phase,
+            "steady": found.steady,
+            "start_us": (start - report.trace.window[0]) / 1e3,
+        }
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
 
 
 def gpu_timeline(report: Report) -> pd.DataFrame:
     work, labels = report.work, report.trace.labels
     flags = [name for name in work.group_labels if labels[name].dtype == bool]
-    rows = work.events.index.to_numpy()
-    events = work.events.assign(**{name: labels[name][rows] for name in flags})
+    rows = work.all_events.index.to_numpy()
+    events = work.all_events.assign(**{name: labels[name][rows] for name in flags})
     micro_idle_us = report.pipeline.options(TableOptions).micro_idle_us
     lines = []
     for (device, *values), group in events.groupby(["device", *flags]):
@@ -108,19 +112,28 @@ TABLES = (
     ),
     Table(
         "steps",
-        "How each profiler step divides on each device. The steps add up to the window.",
+        "How each step divides on each device. The steps add up to the window.",
         (
-            Column("step", "", "The step's number."),
+            Column("step", "", "The step's number, which --steps takes."),
             Column(
                 "duration_us",
                 "µs",
-                "From its start on the host to the next step's. The first and last steps reach "
-                "to the ends of the window.",
+                "Until the next step has begun, and this one's work on the device is done. The "
+                "first and last steps reach to the ends of the window.",
             ),
             *PART_COLUMNS,
-            Column("host_duration_us", "µs", "The step's length as the profiler recorded it."),
+            Column("host_duration_us", "µs", "The step's length on the host."),
             DEVICE,
+            Column(
+                "found_by", "", "profiler, server, optimizer or repetition; or a plugin's word."
+            ),
+            Column(
+                "phase", "", "For a server's step: prefill, decode, mixed, diffusion or unknown."
+            ),
+            Column("steady", "", "False for warm-up, and for a step that was cut short."),
+            Column("start_us", "µs", "When it begins on the device, from the window's start."),
         ),
         steps,
+        preview=("step", "duration_us", "compute_us", "idle_us", "steady", "found_by"),
     ),
 )

@@ -12,6 +12,7 @@ import attrs
 import click
 
 from tracelens_core.base.errors import PluginError
+from tracelens_core.base.options import SELECTION, RunOptions
 from tracelens_core.engine.config import CONFIG_NAME, option_classes
 from tracelens_core.engine.plugins import Plugins
 
@@ -47,12 +48,14 @@ class PipelineCommand(click.Command):
     flags, and passes the function a `pipeline` made from them.
 
     `shows` names the options that the command uses, such as `("arch", "strict")`. Its `--help`
-    then lists only those, with `--config` and `--plugins`; the others are still accepted.
+    then lists only those, with `--config` and `--plugins`; the others are still accepted, except
+    for `steps`, `range` and `within`.
     """
 
     def __init__(self, *args: Any, shows: Collection[str] | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._shows = shows
+        self._unselectable = set() if shows is None else set(SELECTION) - set(shows)
         self._flags: list[click.Parameter] | None = None
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
@@ -65,7 +68,8 @@ class PipelineCommand(click.Command):
                 metavar="FILE",
                 help=f"Read settings from this file.  [default: ./{CONFIG_NAME}]",
             )
-            flags = [config, *(_flag(f) for f in fields if f.metadata.get("flag", True))]
+            flagged = (field for field in fields if field.metadata.get("flag", True))
+            flags = [config, *(_flag(f) for f in flagged if f.name not in self._unselectable)]
             for flag in flags if self._shows is not None else ():
                 flag.hidden = flag.name not in ("config", "plugins", *(self._shows or ()))
             self._flags = [flag for flag in flags if all(flag.name != p.name for p in own)]
@@ -82,6 +86,8 @@ class PipelineCommand(click.Command):
         }
         if "config" not in given and Path(CONFIG_NAME).is_file():
             given["config"] = CONFIG_NAME
+        # A selection in the config file is meant for the commands that take one.
+        given |= {name: getattr(RunOptions(), name) for name in self._unselectable}
         ctx.params["pipeline"] = pipeline = Pipeline(**given)
         ctx.ensure_object(Invocation).failures = pipeline.failures
         return super().invoke(ctx)

@@ -27,6 +27,7 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
     With no -o, print one screen: where the time went, and what limits trust in the figures.
     With -o, INPUT may also be a saved report, to write in another form.
     """
+    from tracelens_core.engine.selection import NothingSelected
     from tracelens_core.writing.output import STANDARD_OUTPUT, plan_outputs, write_outputs
     from tracelens_core.writing.screen import print_warnings, show_report
 
@@ -38,6 +39,8 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
     try:
         with progress_bar("Reading") as progress:
             report = pipeline.analyse(*inputs, tables=tables, progress=progress)
+    except NothingSelected:
+        raise
     except InputError:  # traces first, since their folder may also hold an earlier report
         saved = pipeline.saved_report(inputs[0]) if len(inputs) == 1 else None
         if saved is None:

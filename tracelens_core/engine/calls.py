@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tracelens_core import intervals
 from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, objects, sort_order
+from tracelens_core.model.vocabulary import Category
 from tracelens_core.op_columns import STATS
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from tracelens_core.model.trace import Trace
 
 NO_LAUNCH = "(no launch recorded)"
-MIXED = "mixed"
 _SHORT_NAME_LENGTH = 64
 _ARGUMENTS = {
     "Input Dims": "dims",
@@ -48,7 +48,7 @@ class Calls:
 
     @classmethod
     def _of(cls, work: Work, owner: pd.Series[int]) -> Calls:
-        trace, events = work.trace, work.events
+        trace, events = work.trace, work.all_events
         events = events.take(np.searchsorted(events.index.to_numpy(), owner.index.to_numpy()))
         start, end, device = (events[name].to_numpy() for name in ("start", "end", "device"))
         owned = owner.to_numpy(np.int64)
@@ -206,7 +206,7 @@ def _categories(own: NDArray[np.object_], call: Ints, unlinked: Mask) -> NDArray
     np.maximum.at(most, call, code)
     if unlinked.any():
         least[unlinked], most[unlinked] = least[unlinked].min(), most[unlinked].max()
-    return np.where(least == most, distinct[least], MIXED)
+    return np.where(least == most, distinct[least], Category.MIXED.value)
 
 
 def _brief(kernel: dict[str, Any]) -> dict[str, Any]:

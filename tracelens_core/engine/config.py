@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -76,11 +77,20 @@ def _instance(cls: type, settings: Mapping[str, Any]) -> Any:
         value = settings[field.name]
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if isinstance(value, str) and field.type == tuple[str, ...]:
-            value = [part.strip() for part in value.split(",") if part.strip()]
+        if field.type == tuple[str, ...]:
+            value = _as_words(value)
         try:
             value = msgspec.convert(value, field.type, strict=False)
             instance = attrs.evolve(instance, **{field.name: value})
         except (msgspec.ValidationError, ValueError) as error:
             raise InputError(f"Bad value for {field.name}: {error.args[0]}.") from error
     return instance
+
+
+def _as_words(value: object) -> object:
+    """A list as a flag spells it, or of numbers such as `range(3, 6)`, as a list of text."""
+    if isinstance(value, str | Integral):
+        return [part.strip() for part in str(value).split(",") if part.strip()]
+    if isinstance(value, Iterable):
+        return [str(item) if isinstance(item, Integral) else item for item in value]
+    return value

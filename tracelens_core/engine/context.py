@@ -5,25 +5,32 @@ from __future__ import annotations
 import fnmatch
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import attrs
 
+from tracelens_core.base import codes
 from tracelens_core.base.bundled import BUILT_IN
 from tracelens_core.base.errors import InputError, PluginError, suggestion
 from tracelens_core.base.options import RunOptions
 from tracelens_core.declarations import Headline, KernelInfo, Loader, Section, Table
+from tracelens_core.engine.answers import expect
 from tracelens_core.engine.archs import named_arch
 from tracelens_core.engine.config import instantiate, option_classes, read_config
+from tracelens_core.engine.cropping import Subject
 from tracelens_core.engine.fixed_report import FixedReport
 from tracelens_core.engine.plugins import Plugins
 from tracelens_core.engine.report import Report
+from tracelens_core.engine.selection import Selection, described
+from tracelens_core.engine.steps import Steps, steps_of
 from tracelens_core.engine.tables import ALWAYS, RANKS
 from tracelens_core.model.arch import Arch
 from tracelens_core.model.op_call import Cost, OpCall
-from tracelens_core.model.trace import Trace
+from tracelens_core.model.trace import Device, Trace
 from tracelens_core.model.tree import Tree, arrange
 from tracelens_core.reading.formats import unclaimed
 from tracelens_core.reading.source import Source
@@ -51,6 +58,8 @@ class Context:
         self._options = instantiate([cls for _, cls in classes], self._settings)
         if selected := self.options(RunOptions).plugins:
             self._plugins.select(selected)
+        Selection.of(self.options(RunOptions))  # a misspelt one is refused before the long read
+        self._steps: WeakKeyDictionary[Trace, Steps] = WeakKeyDictionary()
         self._kernels: dict[tuple[str, str | None], KernelInfo] = {}
 
     @classmethod
@@ -91,6 +100,11 @@ class Context:
         for plugin, sink in self._plugins.collect("sinks", pipeline=self):
             with self._plugins.blaming(plugin, f"read {path}"):
                 if sink.read and Path(path).exists() and (tables := sink.read(Path(path))):
+                    if selection := described(self.options(RunOptions)):
+                        raise InputError(
+                            f"{path}: a saved report has no events, so it cannot be narrowed to "
+                            f"{selection}. Give the trace."
+                        )
                     return FixedReport(self._whole, os.fspath(path), tables)
         return None
 
@@ -113,8 +127,8 @@ class Context:
         with self._plugins.blaming(claim[0], f"read {source.name}"):
             for count, trace in enumerate(claim[1].load(source), 1):  # noqa: B007
                 for entry in source.diagnostics:
-                    trace.diagnostics.add(entry)
-                yield attrs.evolve(trace, path=source.path)
+                    expect(trace, Trace).diagnostics.add(entry)
+                yield attrs.evolve(expect(trace, Trace), path=source.path)
         if not count:
             raise source.refuse("it holds no events", "Check that the profiler was active.")
 
@@ -131,8 +145,40 @@ class Context:
         refiners = self._plugins.collect("refiners", pipeline=self)
         for plugin, refiner in sorted(refiners, key=lambda pair: pair[1].order):
             with self._plugins.optional(plugin, f"run the refiner {refiner.name}"):
-                trace, tree = refiner.refine(trace, tree)
-        return Report(self._whole, name, trace.diagnostics, (trace, tree))
+                refined, new_tree = refiner.refine(trace, tree)
+                trace, tree = expect(refined, Trace), expect(new_tree, Tree)
+        options = self.options(RunOptions)
+        report = Report(self._whole, name, trace.diagnostics, (trace, tree))
+        if any(selection := Selection.of(options)):
+            whole = Subject(trace, tree, report.steps)
+            part, within = selection.applied(whole, name)
+            if part is not whole or within is not None:
+                report = report._narrowed(part, within)
+                message = f"The tables cover only: {described(options)}."
+                codes.SELECTION.record(report.diagnostics, message)
+        return report
+
+    def steps(self, trace: Trace, tree: Tree) -> Steps:
+        """The steps of a trace, for refiners. A table has `report.steps`."""
+        if trace not in self._steps:
+            self._steps[trace] = self._find_steps(trace, tree)
+        return self._steps[trace]
+
+    def _find_steps(self, trace: Trace, tree: Tree) -> Steps:
+        for plugin, marks in self._plugins.answers("steps", trace=trace, tree=tree, pipeline=self):
+            with self._plugins.reporting(plugin, "find the steps"):
+                return steps_of(trace, tree, marks)
+        return steps_of(trace, tree, None)
+
+    def collect(self, hook: str, **arguments: object) -> list[tuple[str, Any]]:
+        """Ask a hook that a plugin added, named without `tracelens_`. Gives the items of every
+        answer, each beside its plugin's name. A plugin that fails is named, and passed over.
+        """
+        return self._plugins.collect(hook, pipeline=self, **arguments)
+
+    def on_behalf_of(self, plugin: str, task: str) -> AbstractContextManager[None]:
+        """A block that calls what a plugin gave. If it raises, it ends, and the plugin is named."""
+        return self._plugins.optional(plugin, task)
 
     @cached_property
     def tables(self) -> dict[str, tuple[str, Table]]:
@@ -164,7 +210,18 @@ class Context:
 
     @cached_property
     def archs(self) -> list[Arch]:
-        return [arch for _, arch in self._plugins.collect("archs", pipeline=self)]
+        found = self._plugins.collect("archs", pipeline=self)
+        return [
+            attrs.evolve(arch, matches=partial(self._matches, plugin, arch))
+            if arch.matches
+            else arch
+            for plugin, arch in found
+        ]
+
+    def _matches(self, plugin: str, arch: Arch, device: Device) -> bool | None:
+        with self._plugins.reporting(plugin, f"match a device with {arch.name}"):
+            return arch.matches and arch.matches(device)
+        return None
 
     @cached_property
     def arch(self) -> Arch | None:
@@ -184,9 +241,8 @@ class Context:
         if (name, parent_op) not in self._kernels:
             fields: dict[str, Any] = {}
             asked = {"name": name, "parent_op": parent_op, "pipeline": self}
-            for plugin, info in self._plugins.answers("classify_kernel", **asked):
-                with self._plugins.reporting(plugin, "classify a kernel"):
-                    known = attrs.asdict(info, recurse=False, filter=lambda _, v: v is not None)
-                    fields = known | fields
+            for _, info in self._plugins.answers("classify_kernel", **asked):
+                known = attrs.asdict(info, recurse=False, filter=lambda _, v: v is not None)
+                fields = known | fields
             self._kernels[name, parent_op] = KernelInfo(**fields)
         return self._kernels[name, parent_op]

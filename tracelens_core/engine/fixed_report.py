@@ -11,6 +11,7 @@ from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import NotApplicable
 from tracelens_core.declarations import Table
 from tracelens_core.engine.report import Report
+from tracelens_core.engine.tables import why_left_out
 
 if TYPE_CHECKING:
     from tracelens_core.model.trace import Trace
@@ -48,7 +49,11 @@ class FixedReport(Report):
             return self._tables[name].copy(deep=False)
         if name == "diagnostics":
             return super().__getitem__(name)
-        raise NotApplicable(f"{self.name} has no table {name!r}")
+        notes = self._tables.get("diagnostics")
+        why = why_left_out(notes, name) if notes is not None else None
+        raise why or NotApplicable(
+            f"the saved report has no table {name}", "Give the trace itself."
+        )
 
     def __contains__(self, name: object) -> bool:
         return name in self._tables or name == "diagnostics"

@@ -1,7 +1,8 @@
 """The hooks: the whole contract between the core and its plugins.
 
 An implementation names only the arguments that it needs. Third-party plugins are asked before
-the bundled ones, and the built-in plugin last. Where the first answer wins, None passes.
+the bundled ones, and the built-in plugin last. Where the first answer wins, None passes. An answer
+of the wrong type is reported under its plugin's name, and the run goes on without it.
 """
 
 from __future__ import annotations
@@ -9,26 +10,29 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
+import click
 import pluggy
 
-if TYPE_CHECKING:
-    import click
+# Answers are checked against the return types, so those are imported for real.
+from tracelens_core.declarations import (
+    Executor,
+    Headline,
+    KernelInfo,
+    Loader,
+    Refiner,
+    Section,
+    Sink,
+    StepMarks,
+    Table,
+)
+from tracelens_core.model.arch import Arch
+from tracelens_core.model.op_call import Cost, OpCall
 
+if TYPE_CHECKING:
     from tracelens_core.arrays import Floats, Ints
-    from tracelens_core.declarations import (
-        Executor,
-        Headline,
-        KernelInfo,
-        Loader,
-        Refiner,
-        Section,
-        Sink,
-        Table,
-    )
     from tracelens_core.engine.report import Report
-    from tracelens_core.model.arch import Arch
-    from tracelens_core.model.op_call import Cost, OpCall
     from tracelens_core.model.trace import Trace
+    from tracelens_core.model.tree import Tree
     from tracelens_core.pipeline import Pipeline
 
 PROJECT = "tracelens"
@@ -38,6 +42,15 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 
 class Hooks(Protocol):
+    @hookspec
+    def tracelens_hookspecs(self) -> type:
+        """A class of `@hookspec` methods: hooks that this plugin offers to others.
+
+        Name each `tracelens_<plugin>_<what>`, and ask it with `pipeline.collect`. A plugin that
+        answers one should say `@hookimpl(optionalhook=True)`, unless it requires the owner or
+        that is a bundled plugin.
+        """
+
     @hookspec
     def tracelens_options(self) -> type:
         """A frozen attrs class of `option()` fields: flags, TOML section and Python keywords."""
@@ -57,6 +70,12 @@ class Hooks(Protocol):
     @hookspec
     def tracelens_refiners(self, pipeline: Pipeline) -> Iterable[Refiner]:
         """Refiners, which crop, label or add to a trace before any table is built."""
+
+    @hookspec(firstresult=True)
+    def tracelens_steps(self, trace: Trace, tree: Tree, pipeline: Pipeline) -> StepMarks | None:
+        """Where the steps are. The built-in answer goes by profiler steps, else by optimiser
+        calls, else by the repetition of the GPU's work.
+        """
 
     @hookspec
     def tracelens_classify_kernel(

@@ -15,6 +15,7 @@ import pluggy
 from tracelens_core.base.bundled import BUILT_IN, BUNDLED, install_hint
 from tracelens_core.base.errors import InputError, NotApplicable, PluginError, suggestion
 from tracelens_core.engine import hookspecs
+from tracelens_core.engine.answers import Returns, expect
 
 # `--plugins` never turns these off.
 _ALWAYS_ON = {"options", "sinks", "executors"}
@@ -71,24 +72,48 @@ class Plugins:
         self._active = {plugin.name for plugin in self.all}
         self._manager = pluggy.PluginManager(hookspecs.PROJECT)
         self._manager.add_hookspecs(hookspecs.Hooks)
+        self._owners: dict[str, str] = {}  # of the hooks that plugins add
+        self._returns: dict[str, Returns] = {}
+        loaded = []
         for plugin in reversed(self.all):  # pluggy asks the last registered first
             with self.reporting(plugin.name, "load"):
-                self._register(plugin)
+                module = plugin.load()
+                self._add_hooks(plugin.name, module)
+                loaded.append((plugin.name, module))
+        for name, module in loaded:
+            with self.reporting(name, "load"):
+                self._register(name, module)
 
-    def _register(self, plugin: Plugin) -> None:
-        loaded = plugin.load()
-        if self._manager.is_registered(loaded):  # installed, and now given as an object too
-            self._manager.unregister(loaded)
+    def _add_hooks(self, name: str, plugin: object) -> None:
+        """Before any plugin is registered, since those that answer them may come first."""
+        if (offer := getattr(plugin, "tracelens_hookspecs", None)) is None:
+            return
+        specs = expect(offer(), type)
+        hooks = [hook for hook in dir(specs) if self._manager.parse_hookspec_opts(specs, hook)]
+        if not all(self._owners.get(hook) for hook in hooks):  # else it is installed and given
+            self._manager.add_hookspecs(specs)
+        self._owners |= dict.fromkeys(hooks, name)
+
+    def _register(self, name: str, plugin: object) -> None:
+        if self._manager.is_registered(plugin):  # installed, and now given as an object too
+            self._manager.unregister(plugin)
         try:
-            self._manager.register(loaded, plugin.name)
-            self._manager.check_pending()
-            for hook in self._manager.get_hookcallers(loaded) or ():
-                if any(impl.wrapper or impl.hookwrapper for impl in hook.get_hookimpls()):
-                    raise pluggy.PluginValidationError(loaded, "hook wrappers are not supported")
+            self._manager.register(plugin, name)
+            for hook in self._manager.get_hookcallers(plugin) or ():
+                own = next(impl for impl in hook.get_hookimpls() if impl.plugin is plugin)
+                if own.wrapper or own.hookwrapper:
+                    raise pluggy.PluginValidationError(plugin, "hook wrappers are not supported")
+                if not (hook.has_spec() or own.optionalhook or self._lacks_owner(hook.name)):
+                    raise pluggy.PluginValidationError(plugin, f"unknown hook {hook.name!r}")
         except pluggy.PluginValidationError:
-            if self._manager.is_registered(loaded):
-                self._manager.unregister(loaded)
+            if self._manager.is_registered(plugin):
+                self._manager.unregister(plugin)
             raise
+
+    def _lacks_owner(self, hook: str) -> bool:
+        """Whether a hook is named after a bundled plugin that offers none here."""
+        absent = set(BUNDLED) - set(self._owners.values())
+        return hook.startswith(tuple(f"tracelens_{name}_" for name in absent))
 
     def select(self, names: Collection[str]) -> None:
         """Keep these installed plugins and those that they require."""
@@ -127,15 +152,21 @@ class Plugins:
     def answers(self, hook: str, **arguments: object) -> Iterator[tuple[str, Any]]:
         """Each plugin's name and answer, lazily and best first. One that fails is passed over."""
         caller: pluggy.HookCaller = getattr(self._manager.hook, f"tracelens_{hook}")
+        if hook not in self._returns:
+            assert caller.spec
+            self._returns[hook] = Returns.of(caller.spec.function)
+        # A sink works whatever `--plugins` selects, and so must the parts that it brings itself.
+        owner = self._owners.get(caller.name)
         for impl in reversed(caller.get_hookimpls()):
-            if impl.plugin_name not in self._active and hook not in _ALWAYS_ON:
+            name = impl.plugin_name
+            if name not in self._active and name != owner and hook not in _ALWAYS_ON:
                 continue
             answer = None
-            with self.reporting(impl.plugin_name, f"answer the hook {hook}"):
-                given = impl.function(*(arguments[name] for name in impl.argnames))
-                answer = list(given) if isinstance(given, Iterator) else given
+            with self.optional(name, f"answer the hook {hook}"):
+                given = impl.function(*(arguments[argument] for argument in impl.argnames))
+                answer = self._returns[hook].checked(given)
             if answer is not None:
-                yield impl.plugin_name, answer
+                yield name, answer
 
     def first(self, hook: str, **arguments: object) -> Any:
         return next((answer for _, answer in self.answers(hook, **arguments)), None)

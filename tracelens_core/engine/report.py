@@ -6,14 +6,20 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from tracelens_core.arrays import Floats
+from tracelens_core.arrays import Floats, Mask
 from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostic, Diagnostics
 from tracelens_core.base.errors import NotApplicable, PluginError, suggestion
 from tracelens_core.declarations import Headline, Metric, Scope, Section, Table
+from tracelens_core.engine.answers import expect
 from tracelens_core.engine.archs import arch_of
+from tracelens_core.engine.cropping import Subject
+from tracelens_core.engine.shared_tables import SHARED
+from tracelens_core.engine.steps import Steps
+from tracelens_core.engine.tables import left_out_message
 from tracelens_core.engine.work import Work
 from tracelens_core.model.arch import Arch
 from tracelens_core.model.trace import Trace
@@ -50,6 +56,15 @@ class Report(Mapping[str, pd.DataFrame]):
         self._left_out: dict[str, NotApplicable] = {}
         self._building: list[str] = []
         self._shared: dict[object, Any] = {}
+        self._is_narrowed = False
+        self._within: Mask | None = None
+        self._recorded_window = subject[0].window if subject else (0, 0)
+
+    def _narrowed(self, part: Subject, within: Mask | None) -> Report:
+        report = Report(self.pipeline, self.name, part.trace.diagnostics, (part.trace, part.tree))
+        report.steps, report._within, report._is_narrowed = part.steps, within, True
+        report._recorded_window = self._recorded_window
+        return report
 
     @property
     def trace(self) -> Trace:
@@ -60,9 +75,18 @@ class Report(Mapping[str, pd.DataFrame]):
         return self._one_trace()[1]
 
     @cached_property
+    def steps(self) -> Steps:
+        return self.pipeline.steps(self.trace, self.tree)
+
+    @property
+    def within(self) -> Mask:
+        """The rows of the trace that time is attributed to: all, unless `--within` names some."""
+        return np.ones(len(self.trace), bool) if self._within is None else self._within
+
+    @cached_property
     def work(self) -> Work:
         """The device events. Raises NotApplicable if there are none."""
-        return Work(self.trace, self.tree, self.pipeline)
+        return Work(self.trace, self.tree, self.pipeline, self._within)
 
     @property
     def arch(self) -> Arch:
@@ -134,9 +158,9 @@ class Report(Mapping[str, pd.DataFrame]):
     def _build(self, table: Table) -> pd.DataFrame:
         if table.scope == "run" and self.scope == "trace":
             raise NotApplicable("it compares ranks", "Give a folder with a trace per rank.")
-        frame = table.build(self)
-        if not isinstance(frame, pd.DataFrame):
-            raise TypeError(f"a table must be a DataFrame, not {type(frame).__name__}")
+        frame = expect(table.build(self), pd.DataFrame)
+        if table.name in SHARED:
+            SHARED[table.name].check(frame)
         return frame
 
     def __iter__(self) -> Iterator[str]:
@@ -165,7 +189,7 @@ class Report(Mapping[str, pd.DataFrame]):
         for plugin, headline in self.pipeline._summary_parts:
             if isinstance(headline, Headline) and headline.scope in self._scopes:
                 with self.pipeline._plugins.optional(plugin, "add to the summary"):
-                    found += headline.build(self)
+                    found += [expect(metric, Metric) for metric in headline.build(self)]
         return found
 
     def sections(self) -> list[tuple[Section, str | pd.DataFrame]]:
@@ -173,13 +197,17 @@ class Report(Mapping[str, pd.DataFrame]):
         parts = self.pipeline._summary_parts
         own = [(n, p) for n, p in parts if isinstance(p, Section) and p.scope in self._scopes]
         built, replaced = {}, set[str]()
+
+        def is_wanted(section: Section) -> bool:
+            return replaced.isdisjoint((section.id, section.title))
+
         # Those that replace others go first, so that what they replace is never built.
         for plugin, section in sorted(own, key=lambda pair: not pair[1].replaces):
             with self.pipeline._plugins.optional(plugin, "add to the screen"):
-                if section.title not in replaced and len(content := section.build(self)):
-                    built[id(section)] = content
+                if is_wanted(section) and len(content := section.build(self)):
+                    built[id(section)] = expect(content, str | pd.DataFrame)
                     replaced.update(section.replaces)
-        found = [(s, built[id(s)]) for _, s in own if id(s) in built and s.title not in replaced]
+        found = [(s, built[id(s)]) for _, s in own if id(s) in built and is_wanted(s)]
         return sorted(found, key=lambda pair: pair[0].order)
 
     def notes(self) -> list[Diagnostic]:
@@ -193,7 +221,7 @@ class Report(Mapping[str, pd.DataFrame]):
         for name, why in self._left_out.items():
             by_reason.setdefault((why.reason, why.remedy), []).append(name)
         for (reason, remedy), names in by_reason.items():
-            message = f"Left out, because {reason}: {', '.join(names)}."
+            message = left_out_message(reason, names)
             codes.TABLES_LEFT_OUT.record(notes, message, len(names), remedy=remedy)
         return list(notes)
 

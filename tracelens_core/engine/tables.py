@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 import pandas as pd
 
+from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostic
+from tracelens_core.base.errors import NotApplicable
+from tracelens_core.cells import records
 from tracelens_core.declarations import Column, Table
 from tracelens_core.op_columns import RANK
 
 if TYPE_CHECKING:
     from tracelens_core.engine.report import Report
+
+
+def left_out_message(reason: str, tables: Sequence[str]) -> str:
+    return f"Left out, because {reason}: {', '.join(tables)}."
+
+
+def why_left_out(diagnostics: pd.DataFrame, table: str) -> NotApplicable | None:
+    """Reads `left_out_message` back from a saved report, which keeps the reason nowhere else."""
+    for note in records(diagnostics):
+        found = re.fullmatch(r"Left out, because (.*): (.*)\.", str(note.get("message")), re.DOTALL)
+        if (
+            note.get("code") == codes.TABLES_LEFT_OUT.name
+            and found
+            and table in found[2].split(", ")
+        ):
+            return NotApplicable(found[1], note.get("remedy") or "")
+    return None
 
 
 def _summary(report: Report) -> pd.DataFrame:

@@ -11,20 +11,29 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Floats, Ints, gather, group_rows, objects, ranges, sort_order
+from tracelens_core.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    gather,
+    group_rows,
+    objects,
+    ranges,
+    sort_order,
+)
 from tracelens_core.base import codes
-from tracelens_core.base.errors import suggestion
+from tracelens_core.base.errors import NotApplicable, suggestion
 from tracelens_core.base.options import RunOptions
 from tracelens_core.engine.calls import Calls
 from tracelens_core.intervals import Intervals
 from tracelens_core.model.kinds import Kind, Role
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
+from tracelens_core.model.vocabulary import Category
 
 if TYPE_CHECKING:
     from tracelens_core.engine.context import Context
 
-OTHER = "other"
 # Kernels on two streams count as running together once they share this much time.
 _MIN_OVERLAP_NS = 1000
 
@@ -65,13 +74,24 @@ class Work:
     trace: Trace
     tree: Tree
 
-    def __init__(self, trace: Trace, tree: Tree, pipeline: Context) -> None:
+    def __init__(self, trace: Trace, tree: Tree, pipeline: Context, within: Mask | None) -> None:
         if not trace.on_device.any():
             raise trace.lacks("gpu")
         self.trace, self.tree, self._pipeline = trace, tree, pipeline
+        self._within = within
 
     @cached_property
     def events(self) -> pd.DataFrame:
+        """The rows of `all_events` that time is attributed to: fewer only with `--within`."""
+        if self._within is None:
+            return self.all_events
+        events = self.all_events[self._within[self.all_events.index]]
+        if events.empty:
+            raise NotApplicable("nothing that --within names runs on the GPU")
+        return events
+
+    @cached_property
+    def all_events(self) -> pd.DataFrame:
         """One row per device event, in tree order, indexed by its row in the trace.
 
         start, end, duration (ns), device, stream, kind, name (an id), role, category, library;
@@ -96,7 +116,7 @@ class Work:
         role = np.array([-1 if info.role is None else info.role for info in known], np.int8)[which]
         events["role"] = np.where(role >= 0, role, trace.role[rows])
         events["library"] = pd.Series(objects(i.library for i in known)[which], rows, object)
-        own = objects(info.category or OTHER for info in known)[which]
+        own = objects(info.category or Category.OTHER.value for info in known)[which]
         events["category"] = pd.Series(self._categories(rows, events, own), rows, object)
         return pd.DataFrame(events, index=rows, copy=False)
 
@@ -136,7 +156,7 @@ class Work:
 
     @cached_property
     def timelines(self) -> dict[int, Timeline]:
-        groups = self.events.groupby("device")
+        groups = self.all_events.groupby("device")
         return {int(events["device"].iloc[0]): Timeline.of(events) for _, events in groups}
 
     @cached_property
@@ -152,7 +172,7 @@ class Work:
 
     def subtree_time(self, rows: Ints) -> Ints:
         """For each row of the trace, the ns that the device events at or below it cover."""
-        events = self.events
+        events = self.all_events
         start, end, device = (events[name].to_numpy() for name in ("start", "end", "device"))
         # Events that overlap no other simply add up, so only the rest are visited per subtree.
         shared = np.zeros(len(events), dtype=bool)
@@ -175,7 +195,7 @@ class Work:
     def _overlaps(self) -> pd.DataFrame:
         """`event` and `other` (rows of the trace) for events that ran together, both ways round."""
         found = []
-        for _, events in self.events.groupby("device"):
+        for _, events in self.all_events.groupby("device"):
             start, end, stream = (events[name].to_numpy() for name in ("start", "end", "stream"))
             a, b = intervals.overlapping_pairs(start, end)
             shared = np.minimum(end[a], end[b]) - np.maximum(start[a], start[b])

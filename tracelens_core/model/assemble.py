@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core.arrays import Ints
-from tracelens_core.model.kinds import Kind, Role, kernel_role
+from tracelens_core.model.kinds import Kind, Role
+from tracelens_core.model.names import kernel_role
 from tracelens_core.model.trace import Trace
 
 _NEEDED = ("start", "duration", "kind", "name")

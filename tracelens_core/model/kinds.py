@@ -1,10 +1,6 @@
 """What an event is, and what it is for. Cheap to import, so decoding workers may use it."""
 
-import re
 from enum import IntEnum
-
-_COMMUNICATION = re.compile(r"[nr]ccl|cross_device_reduce", re.IGNORECASE)
-_COPY = re.compile(r"MEMORY_COPY_(HOST_TO_DEVICE|DEVICE_TO_(HOST|DEVICE))|__amd_rocclr_copy")
 
 
 class Kind(IntEnum):
@@ -26,10 +22,3 @@ class Role(IntEnum):
     COMPUTE = 0
     COMMUNICATION = 1
     COPY = 2
-
-
-def kernel_role(name: str) -> Role:
-    """What a kernel's name tells in every format, with no classifier installed."""
-    if _COPY.match(name):
-        return Role.COPY
-    return Role.COMMUNICATION if _COMMUNICATION.search(name) else Role.COMPUTE

@@ -5,6 +5,8 @@ from typing import Any
 
 import attrs
 
+from tracelens_core.base import validators
+
 
 @attrs.frozen(cache_hash=True)
 class Signature:
@@ -53,8 +55,8 @@ class Cost:
     the roofline table that lists the call (`GEMM`, `SDPA_fwd`), with `params` as its columns.
     """
 
-    flops: float | None
-    bytes: float | None
+    flops: float | None = attrs.field(validator=validators.number_or_none)
+    bytes: float | None = attrs.field(validator=validators.number_or_none)
     compute_spec: str | None = None
     params: Mapping[str, Any] = attrs.field(factory=dict)
     family: str | None = None

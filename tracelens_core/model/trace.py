@@ -14,6 +14,7 @@ from tracelens_core.arrays import Ints, Mask, lookup, objects
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import NotApplicable
 from tracelens_core.model.kinds import Kind, Role
+from tracelens_core.model.names import GRAPH_LAUNCH
 from tracelens_core.model.op_call import Signature
 from tracelens_core.text import encodable
 
@@ -63,7 +64,7 @@ _LACKING = {
     "launches": "the trace has no kernel launches",
     "shapes": "the trace has no tensor shapes",
     "stacks": "the trace has no Python stacks",
-    "steps": "the trace has no profiler steps",
+    "steps": "the trace has no steps, and no work that repeats",
     "memory": "the trace has no allocation events",
     "syncs": "the trace has no synchronisation records",
     "counters": "the trace has no hardware counters",
@@ -107,6 +108,7 @@ class Trace:
     # For each thing that this format can record (see `lacks`), how to capture it.
     capture_hints: Mapping[str, str] = attrs.field(factory=dict, repr=False)
     diagnostics: Diagnostics = attrs.field(factory=Diagnostics, repr=False)
+    _selected: tuple[int, int] | None = attrs.field(default=None, alias="_selected", repr=False)
 
     def __attrs_post_init__(self) -> None:
         for name, column in (self._columns() | dict(self.labels)).items():
@@ -138,12 +140,17 @@ class Trace:
     @cached_property
     def graph_launches(self) -> Mask:
         """The calls that replay a CUDA or HIP graph."""
-        found: Mask = (self.kind == Kind.RUNTIME) & self.named(lambda name: "GraphLaunch" in name)
+        found: Mask = (self.kind == Kind.RUNTIME) & self.named(GRAPH_LAUNCH.search)
         return found
 
     @cached_property
     def window(self) -> tuple[int, int]:
-        """From the first step (else op) to the last, widened to hold every device event."""
+        """From the first step (else op) to the last, widened to hold every device event.
+
+        Where steps or a range of time were selected, it is that selection.
+        """
+        if self._selected:
+            return self._selected
         steps = self.kind == Kind.STEP
         inside = self.on_device | (steps if steps.any() else self.kind == Kind.OP)
         rows = inside if inside.any() else ~inside
@@ -153,7 +160,7 @@ class Trace:
 
     @cached_property
     def steps(self) -> Ints:
-        """The rows of the profiler steps, in time order."""
+        """The rows of the profiler's own steps, in time order. `report.steps` has any kind."""
         rows = np.flatnonzero(self.kind == Kind.STEP)
         return rows[np.argsort(self.start[rows], kind="stable")]
 

@@ -14,11 +14,11 @@ from tracelens_core.base.errors import InputError
 from tracelens_core.base.options import RunOptions
 from tracelens_core.declarations import Loader
 from tracelens_core.engine.context import Context
+from tracelens_core.model.names import rank_in_path
 from tracelens_core.reading.formats import MANIFEST, likely_plugin, unclaimed
 from tracelens_core.reading.source import Source
 from tracelens_core.text import encodable, listing
 
-_RANK_IN_PATH = re.compile(r"(?<![a-z])(?:rank|worker)[-_\[/\\=]?(\d{1,7})(?!\d)", re.IGNORECASE)
 _TRACE_SUFFIX = re.compile(r"\.(trace\.json|json\.(gz|zst)|pb|pftrace|sqlite|db|zip)$")
 
 
@@ -34,11 +34,6 @@ class Candidate:
     def at(cls, path: Path, name: str | None = None) -> Candidate:
         """For a path that was named outright, whatever it holds."""
         return cls(path.absolute(), name or str(path), rank_in_path(path))
-
-
-def rank_in_path(path: Path) -> int | None:
-    numbers = _RANK_IN_PATH.findall(str(path))
-    return int(numbers[-1]) if numbers else None
 
 
 def find(pipeline: Context, inputs: Sequence[str], notes: Diagnostics) -> list[Candidate]:

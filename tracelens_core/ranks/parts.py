@@ -11,6 +11,7 @@ import pandas as pd
 
 from tracelens_core.base.errors import InputError, NotApplicable
 from tracelens_core.engine.context import Context
+from tracelens_core.engine.selection import NothingSelected
 from tracelens_core.model.trace import Trace
 from tracelens_core.ranks.discovery import Candidate
 from tracelens_core.ranks.worker import run_all
@@ -27,9 +28,11 @@ class Part:
     world_size: int | None
     origin_ns: int
     window: tuple[int, int]  # on the profiler's clock
+    selected: tuple[int, int]  # the part of it that the tables cover
     devices: tuple[int, ...]
     tables: Mapping[str, pd.DataFrame | NotApplicable]
     identity: str
+    refusal: str | None  # why the selection matches nothing in it
 
 
 def placed(trace: Trace, candidate: Candidate) -> Trace:
@@ -41,26 +44,41 @@ def reduce(
     pipeline: Context, candidate: Candidate, traces: Iterable[Trace], tables: Sequence[str]
 ) -> list[Part]:
     """Build the named tables of each trace, and let go of everything else."""
-    parts = []
-    for index, loaded in enumerate(traces):
-        rank = loaded.rank
+    return [_part(pipeline, candidate, index, trace, tables) for index, trace in enumerate(traces)]
+
+
+def _part(
+    pipeline: Context, candidate: Candidate, index: int, loaded: Trace, tables: Sequence[str]
+) -> Part:
+    built: dict[str, pd.DataFrame | NotApplicable] = {}
+    refusal = None
+    try:
         report = pipeline.report(placed(loaded, candidate), candidate.name)
+    except NothingSelected as error:
+        refusal, window, recorded = str(error), loaded.window, loaded.window
+    else:
         report._scopes = {"trace"}
-        built: dict[str, pd.DataFrame | NotApplicable] = {}
         for name in sorted(tables, key=lambda name: name == "diagnostics"):
             try:
                 built[name] = report[name]
             except NotApplicable as reason:
                 built[name] = NotApplicable(reason.reason, reason.remedy)  # without its frames
-        trace = report.trace
-        start, end = (trace.origin_ns + time for time in trace.window)
-        devices = tuple(np.unique(trace.device[trace.on_device]).tolist())
-        size, origin = trace.world_size, trace.origin_ns
-        parts.append(
-            Part(candidate, index, rank, size, origin, (start, end), devices, built, trace.identity)
-        )
+        window, recorded = report.trace.window, report._recorded_window
         report.release()
-    return parts
+    origin = loaded.origin_ns
+    return Part(
+        candidate=candidate,
+        index=index,
+        header_rank=loaded.rank,
+        world_size=loaded.world_size,
+        origin_ns=origin,
+        window=(origin + recorded[0], origin + recorded[1]),
+        selected=(origin + window[0], origin + window[1]),
+        devices=tuple(np.unique(loaded.device[loaded.on_device]).tolist()),
+        tables=built,
+        identity=loaded.identity,
+        refusal=refusal,
+    )
 
 
 def analyse_all(

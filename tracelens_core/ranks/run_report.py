@@ -15,12 +15,14 @@ from tracelens_core.base.options import RunOptions
 from tracelens_core.declarations import Table
 from tracelens_core.engine.context import Context
 from tracelens_core.engine.report import Report
+from tracelens_core.engine.selection import NothingSelected
 from tracelens_core.engine.tables import ALWAYS, RANKS
 from tracelens_core.op_columns import RANK
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
 from tracelens_core.ranks.parts import Part, analyse_all, placed, reduce
 from tracelens_core.reading.source import Progress, Source
+from tracelens_core.text import listing
 
 _ALWAYS = [table.name for table in ALWAYS]
 
@@ -35,7 +37,9 @@ class RunReport(Report):
     ) -> None:
         super().__init__(pipeline._whole, name, diagnostics)
         self.parts = parts
-        rows = [(n, part.candidate.name, part.origin_ns, *part.window) for n, part in parts.items()]
+        rows = [
+            (n, part.candidate.name, part.origin_ns, *part.selected) for n, part in parts.items()
+        ]
         self._built[RANKS.name] = pd.DataFrame(rows, columns=[c.name for c in RANKS.columns])
 
     def declaration(self, name: str) -> Table:
@@ -145,6 +149,13 @@ def _of_parts(
     pipeline: Context, name: str, parts: list[Part], notes: Diagnostics, *, all_named: bool
 ) -> Report:
     ranks = choose(parts, notes, all_named=all_named)
+    if refusals := {rank: part.refusal for rank, part in ranks.items() if part.refusal}:
+        first = next(iter(refusals.values()))
+        if len(refusals) == len(ranks):
+            raise NothingSelected(first)
+        message = f"The selection matches nothing on ranks {listing(list(refusals))}. {first}"
+        codes.NOTHING_SELECTED.record(notes, message, len(refusals))
+        ranks = {rank: part for rank, part in ranks.items() if rank not in refusals}
     if len(ranks) > 1:
         return RunReport(pipeline, name, notes, ranks)
     # With one trace left, the user should get its full report, tree and all.

@@ -1,0 +1,121 @@
+"""The tables that one plugin builds and another reads, with the columns that readers rely on.
+
+Each is checked when it is built, so a fault is reported under its maker's name and not a reader's.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from tracelens_core.model.vocabulary import Bound, Phase
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Past this share of its roofline, a result says more about the model or the cache than the op.
+SUSPECT_PCT = 110
+
+
+@attrs.frozen
+class SharedTable:
+    """`allowed` lists the values of some columns, besides a blank. The `optional` columns are
+    absent for some inputs, or from earlier versions of the plugin.
+    """
+
+    name: str
+    plugin: str
+    required: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    allowed: Mapping[str, frozenset[str]] = attrs.field(factory=dict)
+
+    def check(self, table: "pd.DataFrame") -> None:
+        if missing := [column for column in self.required if column not in table]:
+            raise ValueError(f"other plugins read {self.name}, which lacks {missing[0]!r}")
+        for column, values in self.allowed.items():
+            if column in table and (wrong := set(table[column].dropna().unique()) - values):
+                raise ValueError(
+                    f"{column!r} of {self.name} holds {wrong.pop()!r}, and may hold only "
+                    f"{', '.join(sorted(values))}"
+                )
+
+    def fake(self, rows: Iterable[Mapping[str, Any]]) -> "pd.DataFrame":
+        """A stand-in for tests. It has every column, blank where the rows leave it out."""
+        import pandas as pd
+
+        rows, columns = list(rows), [*self.required, *self.optional]
+        if unknown := {column for row in rows for column in row} - set(columns):
+            raise ValueError(f"{self.name} does not share {min(unknown)!r}")
+        return pd.DataFrame(rows, columns=columns)
+
+
+_ROOFLINE_BOUNDS = frozenset(bound.in_roofline for bound in (Bound.COMPUTE, Bound.MEMORY))
+_PHASES = frozenset(map(str, Phase))
+_FINDING = ("title", "evidence", "action", "place", "tier", "estimate", "predicted_gain_pct")
+
+SHARED = {
+    table.name: table
+    for table in (
+        SharedTable("arch", "archspecs", ("figure", "value", "unit", "in_roofline")),
+        SharedTable(
+            "op_costs",
+            "perfmodels",
+            ("uid", "op category", "kernel_time_us", "flops", "bytes"),
+            ("roofline_time_us", "bound"),
+            {"bound": _ROOFLINE_BOUNDS},
+        ),
+        SharedTable(
+            "unified_perf_summary",
+            "perfmodels",
+            ("name", "op category", "Input Dims", "ex_UID", "FLOPS/Byte", "Kernel Time (µs)_sum"),
+            (
+                *("TFLOPS/s_mean", "Compute Spec", "perf_params", "entry_point"),
+                *("Roofline Bound", "Pct Roofline_mean"),
+            ),
+            {"Roofline Bound": _ROOFLINE_BOUNDS},
+        ),
+        SharedTable(
+            "GEMM", "perfmodels", ("UID_first",), ("tile", "num_tiles", "tile_eff", "wq_eff")
+        ),
+        SharedTable(
+            "verdict",
+            "bottlenecks",
+            ("bound", "decode_batch"),
+            allowed={"bound": frozenset(map(str, Bound))},
+        ),
+        SharedTable(
+            "idle_attribution",
+            "bottlenecks",
+            ("device", "cause", "cause_code", "op", "frame", "within", "idle_us"),
+        ),
+        SharedTable("what_if", "bottlenecks", ("question", "question_code", "gain_us", "gain_pct")),
+        SharedTable(
+            "memory_timeline",
+            "bottlenecks",
+            ("device", "time_us", "allocated_bytes", "reserved_bytes"),
+        ),
+        SharedTable(
+            "inference_steps",
+            "inference",
+            ("step", "phase", "gpu_us", "idle_us"),
+            allowed={"phase": _PHASES},
+        ),
+        SharedTable(
+            "inference_phases",
+            "inference",
+            ("phase", "steps", "mean_requests", "tokens", "gpu_us"),
+            allowed={"phase": _PHASES},
+        ),
+        SharedTable(
+            "straggler_summary",
+            "collectives",
+            (
+                *("rank", "is_straggler", "cost_us", "cost_pct", "cause"),
+                *("times_arrived_last", "num_collectives"),
+            ),
+        ),
+        SharedTable("wait_heatmap", "collectives", ("band", "start_us", "end_us", "wait_pct")),
+        SharedTable("findings", "advisor", _FINDING),
+        SharedTable("run_findings", "advisor", _FINDING),
+    )
+}

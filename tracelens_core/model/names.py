@@ -1,0 +1,48 @@
+"""What the names of events and files tell, in every format. Cheap to import."""
+
+import re
+from pathlib import PurePath
+
+from tracelens_core.model.kinds import Role
+from tracelens_core.model.vocabulary import CopyDirection
+
+KERNEL_LAUNCH = re.compile(r"Launch\w*Kernel")
+GRAPH_LAUNCH = re.compile(r"GraphLaunch")
+# Kernels with which a runtime carries out a copy, or a memset.
+COPY_KERNEL = re.compile(r"MEMORY_COPY_(HOST_TO_DEVICE|DEVICE_TO_(HOST|DEVICE))|__amd_rocclr_copy")
+FILL_KERNEL = re.compile(r"__amd_rocclr_fillBuffer|memset\d+$")
+
+_COMMUNICATION = re.compile(r"[nr]ccl|cross_device_reduce", re.IGNORECASE)
+_DIRECTIONS = {
+    CopyDirection.HOST_TO_DEVICE: re.compile(r"HtoD|H2D|HOST_TO_DEVICE"),
+    CopyDirection.DEVICE_TO_HOST: re.compile(r"DtoH|D2H|DEVICE_TO_HOST"),
+    CopyDirection.BETWEEN_DEVICES: re.compile(r"PtoP"),
+}
+_RANK = re.compile(r"(?<![a-z])(?:rank|worker)[-_\[/\\=]?(\d{1,7})(?!\d)", re.IGNORECASE)
+_SGLANG_RANK = re.compile(r"(?<![A-Za-z])TP-(\d{1,7})(?!\d)")
+
+
+def kernel_role(name: str) -> Role:
+    """What a kernel's name tells in every format, with no classifier installed."""
+    if COPY_KERNEL.match(name):
+        return Role.COPY
+    return Role.COMMUNICATION if _COMMUNICATION.search(name) else Role.COMPUTE
+
+
+def copy_direction(name: str) -> CopyDirection | None:
+    """The link that a copy crosses. None within one memory, and for what is no copy."""
+    return next((way for way, pattern in _DIRECTIONS.items() if pattern.search(name)), None)
+
+
+def is_pageable(copy: str) -> bool:
+    return "Pageable" in copy
+
+
+def module_class(name: str) -> str:
+    """`Block` for `Block_3`, and likewise for each part of a path."""
+    return re.sub(r"_\d+(?=/|$)", "", name)
+
+
+def rank_in_path(path: PurePath) -> int | None:
+    numbers = _RANK.findall(str(path)) or _SGLANG_RANK.findall(path.name)
+    return int(numbers[-1]) if numbers else None

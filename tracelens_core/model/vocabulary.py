@@ -1,0 +1,82 @@
+"""The words that tables and plugins share. Each value is what a table holds.
+
+Op categories and idle causes stay open: a plugin may give others.
+"""
+
+from enum import StrEnum
+
+
+class Category(StrEnum):
+    """The op categories that code reasons about. kernel_library's README lists them all."""
+
+    GEMM = "GEMM"
+    GROUPED_GEMM = "GroupedGEMM"
+    CONV = "CONV"
+    SDPA = "SDPA"
+    MOE = "MoE"
+    ELEMENTWISE = "elementwise"
+    REDUCE = "reduce"
+    SOFTMAX = "softmax"
+    COPY = "copy"
+    FILL = "fill"
+    OPTIMIZER = "multi_tensor_apply"
+    COMMUNICATION = "communication"
+    MIXED = "mixed"
+    OTHER = "other"
+
+    def covers(self, category: str) -> bool:
+        """Whether a category is this one, or a kind of it such as `CONV_bwd`."""
+        return category == self or category.startswith(f"{self}_")
+
+
+class Bound(StrEnum):
+    """What limits a run or an op. Released tables spell it in three ways, all of them here."""
+
+    HOST = "host-bound"
+    COMPUTE = "compute-bound"
+    MEMORY = "memory-bound"
+    COMMUNICATION = "communication-bound"
+    COPY = "copy-bound"
+    UNCLEAR = "unclear"
+
+    @property
+    def limit(self) -> str:
+        """`compute`, as in `findings`."""
+        return self.name.lower()
+
+    @property
+    def in_roofline(self) -> str:
+        """`COMPUTE_BOUND`, as in AMD TraceLens's roofline tables."""
+        return f"{self.name}_BOUND"
+
+    @classmethod
+    def of_roofline(cls, spelling: object) -> "Bound | None":
+        return next((bound for bound in cls if bound.in_roofline == spelling), None)
+
+
+class IdleCause(StrEnum):
+    HOST_OVERHEAD = "host_overhead"
+    DATA_LOADING = "data_loading"
+    DRIVER_CALL = "driver_call"
+    BLOCKING_SYNC = "blocking_sync"
+    ALLOCATION = "allocation"
+    COMPILATION = "compilation"
+    STREAM_WAIT = "stream_wait"
+    LAUNCH_LATENCY = "launch_latency"
+    UNKNOWN = "unknown"
+
+
+class CopyDirection(StrEnum):
+    HOST_TO_DEVICE = "host_to_device"
+    DEVICE_TO_HOST = "device_to_host"
+    BETWEEN_DEVICES = "between_devices"
+
+
+class Phase(StrEnum):
+    """What a server's step does."""
+
+    PREFILL = "prefill"
+    MIXED = "mixed"
+    DECODE = "decode"
+    DIFFUSION = "diffusion"
+    UNKNOWN = "unknown"
