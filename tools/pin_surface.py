@@ -15,7 +15,6 @@ from public_names import PLUGINS, ROOT
 
 from tracelens_core import Pipeline, PipelineCommand, Table
 from tracelens_core.cli.command import Invocation
-from tracelens_core.engine import hookspecs
 from tracelens_core.engine.config import option_classes
 
 SNAPSHOT = ROOT / "tests" / "integration" / "public_surface.txt"
@@ -47,7 +46,8 @@ def python_names() -> Iterator[str]:
                 for member, value in public_names.members(thing).items():
                     number = f" = {value:d}" if isinstance(value, thing) else ""
                     yield from _called(f"{path}.{member}{number}", value)
-    for name, spec in public_names.members(hookspecs.Hooks).items():
+    classes = (public_names.members(cls) for _, cls in public_names.hook_classes())
+    for name, spec in (pair for hooks in classes for pair in hooks.items()):
         yield f"hook {name}"
         yield from (f"hook {name} gets {p.name}" for p in public_names.parameters(spec) or ())
 

@@ -17,7 +17,7 @@ from tracelens_core.base.diagnostics import Code
 ROOT = Path(__file__).resolve().parent.parent
 PLUGINS = sorted(path.name for path in ROOT.glob("plugins/*/tracelens_*") if path.is_dir())
 # Programs are given these, and make none themselves.
-_GIVEN = {"CallGroups", "Calls", "Database", "Work"}
+_GIVEN = {"CallGroups", "Calls", "Database", "Steps", "Work"}
 
 
 def modules() -> Iterator[ModuleType]:
@@ -87,3 +87,11 @@ def diagnostic_codes() -> Iterator[tuple[str, Code]]:
         if importlib.util.find_spec(f"{package}.codes"):
             declared = vars(importlib.import_module(f"{package}.codes")).values()
             yield from ((name, code) for code in declared if isinstance(code, Code))
+
+
+def hook_classes() -> Iterator[tuple[str, type]]:
+    """The core's hooks, then those that plugins add."""
+    yield "core", importlib.import_module("tracelens_core.engine.hookspecs").Hooks
+    for module in map(importlib.import_module, PLUGINS):
+        if offer := getattr(module, "tracelens_hookspecs", None):
+            yield module.__name__.removeprefix("tracelens_"), offer()

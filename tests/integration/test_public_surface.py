@@ -11,8 +11,15 @@ import pytest
 
 # What bundled plugins may use of the core besides its public names. It may change in any release.
 HELPERS = (
-    *("base.codes", "base.diagnostics", "base.printing", "base.terminal", "cli.flags"),
-    *("engine.selection", "engine.shared_tables", "engine.steps", "model.names"),
+    *(
+        "base.codes",
+        "base.diagnostics",
+        "base.display",
+        "base.printing",
+        "base.terminal",
+        "cli.flags",
+    ),
+    *("engine.cropping", "engine.selection", "engine.shared_tables", "engine.steps", "model.names"),
     *("model.vocabulary", "writing.ownership"),
 )
 

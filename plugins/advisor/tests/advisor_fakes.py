@@ -1,11 +1,11 @@
 """Stand-ins for the plugins whose tables the advisor reads, with figures set by the test."""
 
 import numpy as np
-import pandas as pd
 
 import tracelens_advisor
 from tracelens_core import Column, KernelInfo, Table, hookimpl
 from tracelens_core.cells import records
+from tracelens_core.engine.shared_tables import SHARED
 
 CATEGORIES = {
     "GEMM": ("mm", "bmm"),
@@ -19,7 +19,7 @@ class Knowledge:
     """Op categories, a library, and any tables that are given."""
 
     def __init__(self, **tables):
-        self.tables = {name: pd.DataFrame(rows) for name, rows in tables.items()}
+        self.tables = {name: SHARED[name].fake(rows) for name, rows in tables.items()}
 
     @hookimpl
     def tracelens_classify_op(self, name):

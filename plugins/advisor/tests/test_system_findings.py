@@ -172,3 +172,10 @@ def test_a_server_gets_advice_that_it_can_follow(builder, run_pipeline):
     actions = run_pipeline(builder, plugins=plugins)["findings"].set_index("category")["action"]
     assert "overlap scheduling" in actions["blocking_sync"]
     assert actions["gemm"].startswith("Use narrower weights")
+
+
+def test_short_kernels_are_those_that_the_option_says(builder, run_pipeline):
+    builder.call("op", 0, "a", 5)
+    builder.call("op", 1000, "b", 30)
+    report = run_pipeline(builder, plugins=[tracelens_advisor], short_kernel_us=50)
+    assert "Kernels under 50 µs: 2 of 2" in report["findings"]["evidence"].str.cat()

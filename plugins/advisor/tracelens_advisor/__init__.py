@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tracelens_advisor.hooks import Fix, Hooks
 from tracelens_core import Sink, hookimpl
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
 
     import click
@@ -14,10 +16,25 @@ if TYPE_CHECKING:
     from tracelens_core import Report, Section, Table
 
 
+__all__ = ["Fix"]
+
+
 def _write(report: Report, path: Path) -> None:
     from tracelens_advisor.document.sink import markdown
 
     path.write_text(markdown(report), encoding="utf-8")
+
+
+@hookimpl
+def tracelens_hookspecs() -> type:
+    return Hooks
+
+
+@hookimpl
+def tracelens_advisor_rules(report: Report) -> Sequence[Fix]:
+    from tracelens_advisor.advice import bundled_fixes
+
+    return bundled_fixes(report)
 
 
 @hookimpl

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import attrs
 
+from tracelens_advisor.hooks import Fix
 from tracelens_advisor.setting import Setting
 
 COMPUTE, FUSION, SYSTEM = TIERS = ("compute", "fusion", "system")
@@ -92,16 +93,22 @@ class Finding:
         return attrs.evolve(self, action=setting.worded(self.action))
 
 
-class Lead(NamedTuple):
-    """What a finding is worth. Its words take further tables, and so wait until they are wanted."""
+@attrs.frozen(eq=False)
+class LazyFinding(Fix):
+    """What a bundled rule gives. Its words take further tables, and wait until they are wanted."""
 
     gain_pct: float | None
-    saving_us: float
     describe: Callable[[], Finding]
 
     @classmethod
+    def worth(
+        cls, gain_pct: float | None, saving_us: float, describe: Callable[[], Finding]
+    ) -> Self:
+        return cls("", "", "", "", saving_us, gain_pct, describe)
+
+    @classmethod
     def of(cls, found: Finding) -> Self:
-        return cls(found.predicted_gain_pct, found.saving_us, lambda: found)
+        return cls.worth(found.predicted_gain_pct, found.saving_us, lambda: found)
 
 
 def ranks_of(findings: Sequence[Finding]) -> list[int]:

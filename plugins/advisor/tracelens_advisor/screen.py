@@ -13,7 +13,7 @@ from tracelens_core.cells import records
 from tracelens_core.text import printable
 
 _TITLE = "What to fix first (estimated gains, which do not add up)"
-_REPLACES = ("What a fix would gain (predicted, each on its own)",)
+_REPLACES = ("what_if",)
 _MAX_FIXES = 3
 _MIN_GAIN_PCT = 2
 
@@ -47,6 +47,8 @@ def _line(fix: dict[str, Any]) -> str:
 
 
 SECTIONS = [
-    Section(_TITLE, of_trace, 22, replaces=_REPLACES),
-    Section(_TITLE, of_run, 22, replaces=_REPLACES, scope="run", needs=("run_findings",)),
+    Section(_TITLE, of_trace, 22, id="fixes", replaces=_REPLACES),
+    Section(
+        _TITLE, of_run, 22, id="fixes", replaces=_REPLACES, scope="run", needs=("run_findings",)
+    ),
 ]

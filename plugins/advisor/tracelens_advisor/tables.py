@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tracelens_advisor import wording
-from tracelens_advisor.advice import Advice
+from tracelens_advisor.advice import Advice, kernel_findings
 from tracelens_advisor.columns import as_records, take
 from tracelens_advisor.finding import Impact
-from tracelens_advisor.rules import compute
 from tracelens_advisor.workload import Workload, labels, timeline_us
 from tracelens_core import Column, Report, Table
 from tracelens_core.arrays import objects, totals_by
+from tracelens_core.engine.shared_tables import SUSPECT_PCT
 
 _MAX_SPREAD, _MIN_SPREAD_CALLS, _MIN_SPREAD_PCT = 1, 10, 5
 _MIN_SUSPECT_PCT = 1
@@ -45,10 +45,11 @@ def framed(rows: Sequence[dict[str, Any]], columns: Sequence[Column]) -> pd.Data
 
 
 def advice_basis(report: Report) -> pd.DataFrame:
-    dropped, work = report.cached(Advice).dropped, report.cached(Workload)
+    report.cached(Advice)  # says why, if there can be no advice
+    dropped, work = report.cached(kernel_findings).dropped, report.cached(Workload)
     ops = work.ops()
     ops["pct"] = 100 * ops["share_us"] / work.total_us
-    suspect = (ops["efficiency_pct"] > compute.SUSPECT_PCT) & (ops["pct"] >= _MIN_SUSPECT_PCT)
+    suspect = (ops["efficiency_pct"] > SUSPECT_PCT) & (ops["pct"] >= _MIN_SUSPECT_PCT)
     uneven = (ops["spread"] > _MAX_SPREAD) & (ops["calls"] > _MIN_SPREAD_CALLS)
     warnings = [
         f"{op['name']} runs at {op['efficiency_pct']:.0f}% of its roofline, so its data is in the "
@@ -143,14 +144,37 @@ _BASIS = (
     Column("warnings", "", "Ops whose figures are doubtful."),
 )
 
+_READS = (
+    "op_costs",
+    "unified_perf_summary",
+    "GEMM",
+    "verdict",
+    "idle_attribution",
+    "what_if",
+    "inference_phases",
+)
 TABLES = (
-    Table("findings", "What to fix, the largest gain first.", FINDINGS, findings, preview=PREVIEW),
+    Table(
+        "findings",
+        "What to fix, the largest gain first.",
+        FINDINGS,
+        findings,
+        preview=PREVIEW,
+        reads=_READS,
+    ),
     Table(
         "finding_ops",
         "The ops behind each compute or fusion finding.",
         _FINDING_OPS,
         finding_ops,
         preview=("tier", "finding_rank", "op", "time_us", "efficiency_pct"),
+        reads=_READS,
     ),
-    Table("advice_basis", "How much of the trace the findings explain.", _BASIS, advice_basis),
+    Table(
+        "advice_basis",
+        "How much of the trace the findings explain.",
+        _BASIS,
+        advice_basis,
+        reads=_READS,
+    ),
 )

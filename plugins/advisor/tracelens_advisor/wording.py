@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tracelens_core import dtype_of
+from tracelens_core.model.names import module_class
 from tracelens_core.text import short_frame, short_kernel as readable_kernel
 
 _NAME_LENGTH = 75
@@ -63,7 +64,7 @@ def short_kernel(name: str) -> str:
 
 
 def module_classes(path: str) -> list[str]:
-    return [re.sub(r"_\d+$", "", part) for part in path.split("/")]
+    return module_class(path).split("/")
 
 
 def place(frame: object, module: object = None) -> str | None:

@@ -1,7 +1,7 @@
 """The GPU work that compute and fusion rules share out: each event under one call."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,13 @@ from tracelens_core.arrays import (
     sort_order,
 )
 from tracelens_core.cells import records
+from tracelens_core.model.names import copy_direction
+from tracelens_core.model.vocabulary import Bound, CopyDirection
 
 # Above this share of kernel time in replays, the report says how little the trace explains.
 GRAPH_GATE_PCT = 10
 _COMPILED_REGION = re.compile(r"^Torch-Compiled Region")
-_TRANSFERS = {
-    "host_to_device": re.compile(r"HtoD|H2D|HOST_TO"),
-    "device_to_host": re.compile(r"DtoH|D2H|(?<!HOST_)TO_HOST"),
-}
-BOUNDS = {"COMPUTE_BOUND": "compute", "MEMORY_BOUND": "memory"}
+BOUNDS = {bound.in_roofline: bound.limit for bound in (Bound.COMPUTE, Bound.MEMORY)}
 _FIGURES = ["flops", "bytes", "roofline_time_us"]
 _MODULES_IN_PATH = 3
 
@@ -40,8 +38,15 @@ def transfers(report: Report) -> dict[str, Ints]:
     """The copies between host and device, as rows of the trace, for each direction that has any."""
     events = report.work.events
     rows = events.index.to_numpy()[events["role"].to_numpy() == Role.COPY]
-    found = {way: rows[report.trace.named(name.search, rows)] for way, name in _TRANSFERS.items()}
+    found = {
+        way.value: rows[report.trace.named(partial(_goes, way), rows)]
+        for way in (CopyDirection.HOST_TO_DEVICE, CopyDirection.DEVICE_TO_HOST)
+    }
     return {way: copies for way, copies in found.items() if len(copies)}
+
+
+def _goes(way: CopyDirection, copy: str) -> bool:
+    return copy_direction(copy) == way
 
 
 def timeline_us(report: Report) -> dict[str, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tracelens_bottlenecks.hooks import Answer, Cause, Hooks
 from tracelens_bottlenecks.options import BottleneckOptions
 from tracelens_core import NotApplicable, hookimpl
 
@@ -12,6 +13,28 @@ if TYPE_CHECKING:
 
     from tracelens_core import Headline, Report, Section, Table
     from tracelens_core.arrays import Floats
+
+
+__all__ = ["Answer", "Cause"]
+
+
+@hookimpl
+def tracelens_hookspecs() -> type:
+    return Hooks
+
+
+@hookimpl
+def tracelens_bottlenecks_causes(report: Report) -> list[Cause]:
+    from tracelens_bottlenecks.causes import known_causes
+
+    return known_causes(report)
+
+
+@hookimpl
+def tracelens_bottlenecks_questions(report: Report) -> list[Answer]:
+    from tracelens_bottlenecks.questions import standard_answers
+
+    return list(standard_answers(report))
 
 
 @hookimpl

@@ -9,6 +9,8 @@ import numpy as np
 
 from tracelens_core import Kind, Report, Trace
 from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.model.names import copy_direction, is_pageable
+from tracelens_core.model.vocabulary import CopyDirection
 
 # A runtime call that takes this long is doing more than handing over a request.
 SLOW_CALL_NS = 1_000_000
@@ -36,8 +38,6 @@ _FREE = re.compile(r"^(cuda|hip|cuMem)(Host)?Free(?!Async)")
 _STREAM_WAIT = re.compile(r"StreamWaitEvent")
 _EVENT_RECORD = re.compile(r"EventRecord|RecordEvent")
 _SYNCHRONOUS_COPY = re.compile(r"Memcpy(?!.*Async)")
-_TO_PAGEABLE_MEMORY = re.compile(r"DtoH.*Pageable")
-_TO_HOST = re.compile(r"DtoH|D2H|DEVICE_TO_HOST")
 
 
 class CallKinds(NamedTuple):
@@ -95,9 +95,9 @@ def last_recorded(trace: Trace, calls: Ints) -> Ints:
 def is_synchronous_copy(trace: Trace, copy: Ints, call: Ints) -> Mask:
     """Whether names say that the call may not return before its copy has run."""
     by_call = trace.named(_SYNCHRONOUS_COPY.search, call)
-    result: Mask = by_call | trace.named(_TO_PAGEABLE_MEMORY.search, copy)
+    result: Mask = by_call | (is_to_host(trace, copy) & trace.named(is_pageable, copy))
     return result
 
 
 def is_to_host(trace: Trace, copy: Ints) -> Mask:
-    return trace.named(_TO_HOST.search, copy)
+    return trace.named(lambda name: copy_direction(name) == CopyDirection.DEVICE_TO_HOST, copy)

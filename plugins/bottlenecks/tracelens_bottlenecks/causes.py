@@ -1,48 +1,33 @@
 """Why the host was not launching, for each of its segments."""
 
 import re
-from enum import IntEnum
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tracelens_bottlenecks.calls import SLOW_CALL_NS, CallKinds, Sync, named_among
+from tracelens_bottlenecks.hooks import Cause
 from tracelens_bottlenecks.host import Host, Stepwise, nested
 from tracelens_bottlenecks.labels import label_codes
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Kind, Report
 from tracelens_core.arrays import Ints, Mask, gather, group_rows, ranges, sort_order
-
-
-class Cause(IntEnum):
-    """The names, in lower case, are the codes that tables give. They must not change."""
-
-    HOST_OVERHEAD = 0
-    DATA_LOADING = 1
-    DRIVER_CALL = 2
-    BLOCKING_SYNC = 3
-    ALLOCATION = 4
-    COMPILATION = 5
-    STREAM_WAIT = 6
-    LAUNCH_LATENCY = 7
-    UNKNOWN = 8
-
-    @property
-    def code(self) -> str:
-        return self.name.lower()
-
+from tracelens_core.model.vocabulary import IdleCause
 
 WORDS = {
-    Cause.HOST_OVERHEAD: "Python or dispatch overhead",
-    Cause.DATA_LOADING: "data loading or preprocessing",
-    Cause.DRIVER_CALL: "slow driver call",
-    Cause.BLOCKING_SYNC: "blocking sync",
-    Cause.ALLOCATION: "allocation",
-    Cause.COMPILATION: "compilation",
-    Cause.STREAM_WAIT: "waiting on another stream",
-    Cause.LAUNCH_LATENCY: "launch latency",
-    Cause.UNKNOWN: "unknown",
+    IdleCause.HOST_OVERHEAD: "Python or dispatch overhead",
+    IdleCause.DATA_LOADING: "data loading or preprocessing",
+    IdleCause.DRIVER_CALL: "slow driver call",
+    IdleCause.BLOCKING_SYNC: "blocking sync",
+    IdleCause.ALLOCATION: "allocation",
+    IdleCause.COMPILATION: "compilation",
+    IdleCause.STREAM_WAIT: "waiting on another stream",
+    IdleCause.LAUNCH_LATENCY: "launch latency",
+    IdleCause.UNKNOWN: "unknown",
 }
+
+# A cause's number, in columns. Those of other plugins follow.
+NUMBER = {cause: number for number, cause in enumerate(IdleCause)}
 
 # Short stretches between events are the interpreter at work. Of a long one, nothing is known.
 _UNRECORDED_NS = 5_000_000
@@ -68,30 +53,37 @@ _ALLOCATION = re.compile(
 
 
 class Causes(NamedTuple):
-    cause: Ints  # of each segment of Host
+    words: dict[str, str]  # by code, in the order of their numbers
+    cause: Ints  # the number, for each segment of Host
     within: Stepwise  # the row of the event that gave the cause away, or -1
 
     @classmethod
     def of(cls, report: Report) -> Self:
         trace, tree, host = report.trace, report.tree, report.cached(Host.of)
-        # By row first. The one more row serves segments outside every event.
-        cause, within = np.zeros(len(trace) + 1, np.int8), np.full(len(trace) + 1, -1, np.int32)
-        is_nested, annotations = nested(trace), {}
-        for value, marked in _evidence(report).items():
-            tops = np.flatnonzero(tree.outermost(marked & is_nested))
-            top, rows = ranges(tops, tree.stop[tops])
-            cause[rows], within[rows] = value, tops[top]
-            if (marked & (trace.kind == Kind.ANNOTATION)).any():
-                annotations[value] = host.within(marked)
-        cause, within = cause[host.row], within[host.row]
+        words = {cause.value: WORDS[cause] for cause in IdleCause}
+        # The strongest evidence so far, by row. The one more row serves segments outside events.
+        strength = np.zeros(len(trace) + 1, np.int8)
+        within = np.full(len(trace) + 1, -1, np.int32)
+        is_nested, annotations, numbers = nested(trace), {}, [NUMBER[IdleCause.HOST_OVERHEAD]]
+        for plugin, one in reversed(report.pipeline.collect("bottlenecks_causes", report=report)):
+            with report.pipeline.on_behalf_of(plugin, f"mark the cause {one.code}"):
+                tops = np.flatnonzero(tree.outermost(one.events & is_nested))
+                top, rows = ranges(tops, tree.stop[tops])
+                strength[rows], within[rows] = len(numbers), tops[top]
+                if (one.events & (trace.kind == Kind.ANNOTATION)).any():
+                    annotations[len(numbers)] = host.within(one.events)
+                words.setdefault(one.code, one.words)
+                numbers.append(list(words).index(one.code))
+        strength, within = strength[host.row], within[host.row]
         for value, spans in annotations.items():
-            found = spans.spread(len(cause))
-            wins = (found >= 0) & (cause < value)
-            cause[wins], within[wins] = value, found[wins]
+            found = spans.spread(len(strength))
+            wins = (found >= 0) & (strength < value)
+            strength[wins], within[wins] = value, found[wins]
+        cause = np.array(numbers, np.int8)[strength]
         long = host.long_segments(_UNRECORDED_NS)
-        cause[long[(host.row[long] < 0) & (within[long] < 0)]] = Cause.UNKNOWN
+        cause[long[(host.row[long] < 0) & (within[long] < 0)]] = NUMBER[IdleCause.UNKNOWN]
         first = np.flatnonzero(np.append(True, within[1:] != within[:-1]))
-        return cls(cause, Stepwise(first, within[first]))
+        return cls(words, cause, Stepwise(first, within[first]))
 
 
 def _handles_data(name: str) -> bool:
@@ -99,8 +91,7 @@ def _handles_data(name: str) -> bool:
     return bool(_DATA_LIBRARY.search(name) or _DATA_WORD.search(name.rpartition("): ")[2]))
 
 
-def _evidence(report: Report) -> dict[Cause, Mask]:
-    """The events that show each cause. Where several hold a moment, the last of these wins."""
+def known_causes(report: Report) -> list[Cause]:
     trace, kinds = report.trace, report.cached(CallKinds.of)
     streams = report.cached(Streams.of)
     slow = kinds.is_call & (trace.duration >= SLOW_CALL_NS)
@@ -124,13 +115,14 @@ def _evidence(report: Report) -> dict[Cause, Mask]:
     data = np.flatnonzero(named_among(trace, on_host, _handles_data))
     handles_data = np.zeros(len(trace), bool)
     handles_data[data] = label_codes(trace, "module", data) < 0
-    return {
-        Cause.DATA_LOADING: handles_data,
-        Cause.DRIVER_CALL: slow,
-        Cause.BLOCKING_SYNC: blocking,
-        Cause.ALLOCATION: named_among(trace, np.flatnonzero(kinds.is_call), _ALLOCATION.search),
-        Cause.COMPILATION: compiles,
+    evidence = {
+        IdleCause.COMPILATION: compiles,
+        IdleCause.ALLOCATION: named_among(trace, np.flatnonzero(kinds.is_call), _ALLOCATION.search),
+        IdleCause.BLOCKING_SYNC: blocking,
+        IdleCause.DRIVER_CALL: slow,
+        IdleCause.DATA_LOADING: handles_data,
     }
+    return [Cause(cause.value, WORDS[cause], events) for cause, events in evidence.items()]
 
 
 def holds(report: Report, kind: Kind, rows: Ints) -> Mask:

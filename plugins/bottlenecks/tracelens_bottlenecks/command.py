@@ -42,7 +42,7 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
 @click.command(
     "what-if",
     cls=PipelineCommand,
-    shows=("arch", "capture_folder", "strict"),
+    shows=("steps", "range", "within", "arch", "capture_folder", "strict"),
     short_help="Predict what a change would gain.",
 )
 @click.argument("trace", metavar="TRACE")
@@ -96,7 +96,8 @@ def what_if(
 def _print(
     report: Report, scales: Sequence[tuple[str, float]], baseline: float, predicted: float
 ) -> None:
-    from tracelens_core import show
+    from tracelens_core import RunOptions, show
+    from tracelens_core.engine.selection import described
     from tracelens_core.text import format_time
 
     change = ", ".join(f"{selector} × {factor:g}" for selector, factor in scales) or "no change"
@@ -104,6 +105,8 @@ def _print(
     if predicted and baseline:
         share = 100 * (predicted / baseline - 1)
         lines.append(f"speed-up   {baseline / predicted:.2f}× ({share:+.1f}% time)")
+    if selection := described(report.pipeline.options(RunOptions)):
+        lines.insert(0, f"Selected: {selection}")
     show(f"With {change}", "\n".join(lines))
     if not scales:
         show("Standard questions", report["what_if"][["question", "predicted_us", "gain_pct"]])

@@ -105,18 +105,20 @@ def critical_path(report: Report) -> pd.DataFrame:
     trace, host, path = report.trace, report.cached(Host.of), report.cached(stretches)
     start, end = intervals.intersect(Intervals(path.start, path.end), _span(report))
     _, _, kind, event, thread = (column[np.searchsorted(path.end, end)] for column in path)
-    on_host = thread >= 0
-
+    on_host, is_whole = thread >= 0, report.within.all()
     # By kind and by name. The last column, or -1, is for no name.
     totals = np.zeros((len(KINDS), len(trace.names) + 1), np.int64)
     places = host.axis.place(thread, np.stack([start, end]))[:, on_host]
     for _, segment, length in host.pieces(*places):
-        np.add.at(totals[KINDS.index(HOST)], gather(trace.name, host.row[segment]), length)
-    events = report.work.events
+        row = host.row[segment]
+        length = length * gather(report.within, row, is_whole)
+        np.add.at(totals[KINDS.index(HOST)], gather(trace.name, row), length)
+    events = report.work.all_events
     speakers = np.where(events["has_own_op"], events["op"], events.index)
     row = gather(report.cached(Streams.of).row, event[~on_host])
+    length = (end - start)[~on_host] * gather(report.within, row, is_whole)
     speaker = gather(speakers, lookup(events.index.to_numpy(), row))
-    np.add.at(totals, (kind[~on_host], gather(trace.name, speaker)), (end - start)[~on_host])
+    np.add.at(totals, (kind[~on_host], gather(trace.name, speaker)), length)
 
     kind, name = np.nonzero(totals)
     order = np.argsort(-totals[kind, name], kind="stable")

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import WORDS, Cause, Causes
+from tracelens_bottlenecks.causes import NUMBER, WORDS, Causes
 from tracelens_bottlenecks.graph import Graph, Tie
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.labels import label_codes, label_texts, name_texts
 from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import Threads, has_launches
 from tracelens_core import Column, Kind, NotApplicable, Report, Table, intervals
-from tracelens_core.arrays import Interner, Ints, gather, group_rows, lookup, objects, ranges
+from tracelens_core.arrays import Interner, Ints, Mask, gather, group_rows, lookup, objects, ranges
 from tracelens_core.intervals import Intervals
+from tracelens_core.model.vocabulary import IdleCause
 from tracelens_core.op_columns import DEVICE
 
 
@@ -32,7 +33,7 @@ class _Parts(NamedTuple):
 
 def idle_attribution(report: Report) -> pd.DataFrame:
     if not report.trace.is_run:
-        raise NotApplicable("the trace is of no run")
+        raise NotApplicable("this is a simulator trace of one kernel")
     trace, tables = report.trace, []
     window = Intervals(*np.array([trace.window]).T)
     for device, timeline in report.work.timelines.items():
@@ -42,17 +43,18 @@ def idle_attribution(report: Report) -> pd.DataFrame:
         table = np.stack([np.full(len(ns), device), ns, count, *blame])
         tables.append(table[:, np.argsort(-ns, kind="stable")])
     devices, ns, count, cause, op, frame, module, within = np.concatenate(tables, axis=1)
+    words = report.cached(Causes.of).words if has_launches(report) else WORDS
     return pd.DataFrame(
         {
             "device": devices,
-            "cause": pd.Series(objects(WORDS.values())[cause], dtype=object),
+            "cause": pd.Series(objects(words.values())[cause], dtype=object),
             "op": name_texts(trace, op),
             "frame": label_texts(trace, "frame", frame),
             "module": label_texts(trace, "module", module),
             "gaps": count,
             "idle_us": ns / 1e3,
             "within": name_texts(trace, within),
-            "cause_code": pd.Series(objects(one.code for one in Cause)[cause], dtype=object),
+            "cause_code": pd.Series(objects(map(str, words))[cause], dtype=object),
         }
     )
 
@@ -78,7 +80,7 @@ def _totals(batches: Iterable[_Parts]) -> list[Ints]:
 
 def _unknown(gaps: Intervals) -> _Parts:
     gap, none = np.arange(len(gaps.start)), np.full(len(gaps.start), -1)
-    cause = np.full(len(gap), Cause.UNKNOWN)
+    cause = np.full(len(gap), NUMBER[IdleCause.UNKNOWN])
     return _Parts(gaps.end - gaps.start, gap, cause, none, none, none, none)
 
 
@@ -103,10 +105,14 @@ def _explained(report: Report, device: int, gaps: Intervals) -> Iterator[_Parts]
     awaited = gather(graph.edges.tie, edge) == Tie.STREAM_WAIT
     awaited &= streams.is_prompt(here[:1], gather(graph.lag, edge))
     prompt = streams.is_prompt(here[:1], rest) & ((launch >= 0) | (streams.issued[event] < start))
-    cause = np.select([awaited, prompt], [Cause.STREAM_WAIT, Cause.LAUNCH_LATENCY], Cause.UNKNOWN)
+    cause = np.select(
+        [awaited, prompt],
+        [NUMBER[IdleCause.STREAM_WAIT], NUMBER[IdleCause.LAUNCH_LATENCY]],
+        NUMBER[IdleCause.UNKNOWN],
+    )
     yield from _on_host(report, first, last)
     yield _Parts(
-        ns=rest,
+        ns=rest * _is_within(report, gather(streams.row, event)),
         gap=np.arange(len(rest)),
         cause=cause,
         op=gather(trace.name, gather(report.tree.nearest(trace.kind == Kind.OP), launch)),
@@ -131,7 +137,7 @@ def _on_host(report: Report, start: Ints, end: Ints) -> Iterator[_Parts]:
         op = gather(ops, row)
         op[op < 0] = annotations.at(segment[op < 0])
         yield _Parts(
-            ns=length,
+            ns=length * _is_within(report, row),
             gap=gap[which],
             cause=causes.cause[segment],
             op=gather(trace.name, op),
@@ -139,6 +145,11 @@ def _on_host(report: Report, start: Ints, end: Ints) -> Iterator[_Parts]:
             module=label_codes(trace, "module", row),
             within=gather(trace.name, causes.within.at(segment)),
         )
+
+
+def _is_within(report: Report, rows: Ints) -> Mask:
+    """Time outside every event belongs to the whole run, and to no part that `--within` names."""
+    return gather(report.within, rows, report.within.all())
 
 
 def _frames(report: Report, rows: Ints, time: Ints) -> Ints:
@@ -181,7 +192,7 @@ TABLE = Table(
         Column("idle_us", "µs", "The length of those parts."),
         Column("within", "", "The outermost function, range or call that shows the cause."),
         Column(
-            "cause_code", "", f"A stable name for the cause: {', '.join(c.code for c in Cause)}."
+            "cause_code", "", f"A stable name for the cause: {', '.join(IdleCause)}; or a plugin's."
         ),
     ),
     idle_attribution,

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tracelens_bottlenecks.causes import WORDS, Cause
+from tracelens_bottlenecks.causes import WORDS
 from tracelens_bottlenecks.memory import gpu_peak_bytes
 from tracelens_bottlenecks.questions import FASTER_GPU
 from tracelens_bottlenecks.threads import has_launches
 from tracelens_bottlenecks.verdict import run_verdict
 from tracelens_core import Headline, Metric, Report, Section
 from tracelens_core.arrays import totals_by
+from tracelens_core.model.vocabulary import IdleCause
 from tracelens_core.text import short_frame
 
 _MAX_ROWS = 3
@@ -19,7 +20,7 @@ _RUN_NEEDS = ("verdict", "straggler_summary")
 # As shares of the window.
 _MIN_IDLE_PCT, _MIN_ROW_PCT, _MIN_GAIN_PCT = 10, 3, 2
 # A loader or compiler is best known by its entry point, anything else by the user's line.
-_PHASES = (WORDS[Cause.DATA_LOADING], WORDS[Cause.COMPILATION])
+_PHASES = (WORDS[IdleCause.DATA_LOADING], WORDS[IdleCause.COMPILATION])
 
 
 def sentence(report: Report) -> str:
@@ -27,7 +28,10 @@ def sentence(report: Report) -> str:
 
 
 def verdict_metric(report: Report) -> Iterator[Metric]:
-    yield Metric("verdict", sentence(report))
+    bound, _, reason = sentence(report).partition(": ")
+    yield Metric("verdict", f"{bound}: {reason}")
+    yield Metric("bound", bound)
+    yield Metric("verdict_reason", reason)
 
 
 def memory_metric(report: Report) -> Iterator[Metric]:
@@ -67,9 +71,11 @@ def best_fixes(report: Report) -> pd.DataFrame:
 PARTS: list[Headline | Section] = [
     Headline(verdict_metric),
     Headline(memory_metric),
-    Section("Verdict", sentence, order=10),
-    Section("Why the GPU waits", why_idle, order=30),
-    Section("What a fix would gain (predicted, each on its own)", best_fixes, order=35),
+    Section("Verdict", sentence, order=10, id="verdict"),
+    Section("Why the GPU waits", why_idle, order=30, id="idle_causes"),
+    Section(
+        "What a fix would gain (predicted, each on its own)", best_fixes, order=35, id="what_if"
+    ),
     Headline(verdict_metric, scope="run", needs=_RUN_NEEDS),
-    Section("Verdict", sentence, order=10, scope="run", needs=_RUN_NEEDS),
+    Section("Verdict", sentence, order=10, id="verdict", scope="run", needs=_RUN_NEEDS),
 ]

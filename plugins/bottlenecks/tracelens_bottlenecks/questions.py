@@ -1,7 +1,6 @@
 """`what_if`: the replay's answers to the standard questions."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,14 @@ from numpy.typing import NDArray
 
 from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.calls import CallKinds, Sync
-from tracelens_bottlenecks.causes import Cause, Causes, holds
+from tracelens_bottlenecks.causes import NUMBER, Causes, holds
+from tracelens_bottlenecks.hooks import Answer
 from tracelens_bottlenecks.replay import Replay
 from tracelens_bottlenecks.rooflines import rooflines
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Kind, Report, Role, Table
 from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows
+from tracelens_core.model.vocabulary import IdleCause
 
 FASTER_GPU = "faster_gpu"
 # By their codes, which must not change.
@@ -29,15 +30,18 @@ _QUESTIONS = {
     "no_communication": "no communication",
     "no_blocking_copies": "no blocking copies",
 }
-_REMOVABLE = (Cause.HOST_OVERHEAD, Cause.DATA_LOADING, Cause.ALLOCATION, Cause.COMPILATION)
+_REMOVABLE = (
+    IdleCause.HOST_OVERHEAD,
+    IdleCause.DATA_LOADING,
+    IdleCause.ALLOCATION,
+    IdleCause.COMPILATION,
+)
 _HALF = 0.5
 _MAX_CATEGORIES = 12
 
 
-class _Answer(NamedTuple):
-    code: str
-    predicted_us: float
-    category: str | None = None
+def _answer(code: str, predicted_us: float, category: str | None = None) -> Answer:
+    return Answer(code, _QUESTIONS[code].format(category), predicted_us, category)
 
 
 def with_faster_gpu(report: Report) -> float:
@@ -46,14 +50,14 @@ def with_faster_gpu(report: Report) -> float:
 
 def _by_category(
     report: Report, code: str, event: Ints, category: NDArray[np.object_], factor: Floats
-) -> Iterator[_Answer]:
+) -> Iterator[Answer]:
     """For the categories with the most GPU time, with the factors applied to their events."""
     streams, (number, first) = report.cached(Streams.of), group_rows(category)
     time = np.bincount(number, report.trace.duration[streams.row[event]])
     for one in np.lexsort((category[first].astype(str), -time))[:_MAX_CATEGORIES]:
         factors = np.ones(len(streams))
         factors[event[number == one]] = factor[number == one]
-        yield _Answer(code, report.cached(Replay).run(factors), category[first[one]])
+        yield _answer(code, report.cached(Replay).run(factors), category[first[one]])
 
 
 def _copy_waits(report: Report) -> Mask:
@@ -68,9 +72,9 @@ def _copy_waits(report: Report) -> Mask:
     return waits
 
 
-def _answers(report: Report) -> Iterator[_Answer]:
+def standard_answers(report: Report) -> Iterator[Answer]:
     replay, streams = report.cached(Replay), report.cached(Streams.of)
-    yield _Answer(FASTER_GPU, report.cached(with_faster_gpu))
+    yield _answer(FASTER_GPU, report.cached(with_faster_gpu))
 
     is_communication = streams.role == Role.COMMUNICATION
     event, category, factor, _ = report.cached(rooflines)
@@ -83,22 +87,24 @@ def _answers(report: Report) -> Iterator[_Answer]:
         yield from _by_category(report, "faster_category", event, streams.category[event], halves)
 
     for cause in _REMOVABLE:
-        if (segments := report.cached(Causes.of).cause == cause).any():
-            yield _Answer(f"no_{cause.code}", replay.run(saved=segments.__getitem__))
+        if (segments := report.cached(Causes.of).cause == NUMBER[cause]).any():
+            yield _answer(f"no_{cause}", replay.run(saved=segments.__getitem__))
     if is_communication.any():
-        yield _Answer("no_communication", replay.run(np.where(is_communication, 0.0, 1.0)))
+        yield _answer("no_communication", replay.run(np.where(is_communication, 0.0, 1.0)))
     if (copies := _copy_waits(report)).any():
-        yield _Answer("no_blocking_copies", replay.run(freed=copies))
+        yield _answer("no_blocking_copies", replay.run(freed=copies))
 
 
 def what_if(report: Report) -> pd.DataFrame:
     begin, end = report.trace.window
     baseline = (end - begin) / 1e3
-    answers = sorted(_answers(report), key=lambda answer: answer.predicted_us)
+    report.cached(Replay)  # says why, if the trace cannot be replayed
+    given = report.pipeline.collect("bottlenecks_questions", report=report)
+    answers = sorted((answer for _, answer in given), key=lambda answer: answer.predicted_us)
     predicted = np.array([answer.predicted_us for answer in answers])
     return pd.DataFrame(
         {
-            "question": [_QUESTIONS[one.code].format(one.category) for one in answers],
+            "question": [one.question for one in answers],
             "question_code": [answer.code for answer in answers],
             "op category": [answer.category for answer in answers],
             "baseline_us": baseline,
@@ -115,7 +121,11 @@ TABLE = Table(
     "The window's predicted length after each of the standard changes, one at a time.",
     (
         Column("question", "", "The change, in words."),
-        Column("question_code", "", f"A stable name for it. One of: {', '.join(_QUESTIONS)}."),
+        Column(
+            "question_code",
+            "",
+            f"A stable name for it. One of: {', '.join(_QUESTIONS)}; or a plugin's.",
+        ),
         Column("op category", "", "The category that it speeds up, if it is about one."),
         Column("baseline_us", "µs", "The window as measured."),
         Column("predicted_us", "µs", "The window after the change."),
@@ -124,5 +134,6 @@ TABLE = Table(
         Column("speedup", "×", "The measured time over the predicted."),
     ),
     what_if,
+    reads=("op_costs",),
     preview=("question", "predicted_us", "gain_pct", "speedup"),
 )

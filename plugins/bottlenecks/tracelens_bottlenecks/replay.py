@@ -17,6 +17,8 @@ from tracelens_core import Report, intervals
 from tracelens_core.arrays import Floats, Ints, Mask, gather
 from tracelens_core.intervals import Intervals
 
+Saved = Callable[[slice], NDArray[Any]]
+
 
 class Replay:
     """Reach it as `report.cached(Replay)`. Results are the window's length in µs."""
@@ -24,6 +26,7 @@ class Replay:
     def __init__(self, report: Report) -> None:
         self._trace, self._graph = report.trace, report.cached(Graph.of)
         self._host, self._streams = report.cached(Host.of), report.cached(Streams.of)
+        self._within = None if report.within.all() else report.within
         graph = self._graph
         self._solver = Solver(graph.chain, graph.rank, graph.edges.source, graph.edges.target)
         codes.INFERRED_WAITS.record(
@@ -55,7 +58,7 @@ class Replay:
     def run(
         self,
         events: Floats | None = None,
-        saved: Callable[[slice], NDArray[Any]] | None = None,
+        saved: Saved | None = None,
         freed: Mask | None = None,
     ) -> float:
         """`events` has a factor for each entry of Streams, and `saved` gives the share that goes
@@ -64,6 +67,8 @@ class Replay:
         graph, count = self._graph, len(self._streams)
         target, work = graph.edges.target, graph.work.astype(np.float64)
         kept = np.ones(len(work))
+        if self._within is not None:
+            events, saved, freed = self._only_within(self._within, events, saved, freed)
         if events is not None:
             work[:count] *= events
             kept[:count] = events > 0  # an event that is gone takes its lags with it
@@ -75,6 +80,21 @@ class Replay:
         if freed is not None:
             weight[gather(freed, graph.edges.call, False)] = -np.inf
         return max(self._solver.last_time(graph.order_lag * kept + work, weight), 0) / 1e3
+
+    def _only_within(
+        self, within: Mask, events: Floats | None, saved: Saved | None, freed: Mask | None
+    ) -> tuple[Floats | None, Saved | None, Mask | None]:
+        """A change applies only to what `--within` names."""
+
+        def saved_within(segments: slice) -> NDArray[Any]:
+            shares: NDArray[Any] = gather(within, self._host.row[segments], False)
+            return shares * saved(segments) if saved else shares
+
+        return (
+            None if events is None else np.where(within[self._streams.row], events, 1),
+            saved and saved_within,
+            None if freed is None else freed & within,
+        )
 
     @cached_property
     def _host_work(self) -> tuple[Ints, Ints]:

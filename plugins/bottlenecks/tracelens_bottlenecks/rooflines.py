@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Report, Role
 from tracelens_core.arrays import Floats, Ints, Mask, lookup
+from tracelens_core.model.vocabulary import Bound
 
 
 class Rooflines(NamedTuple):
@@ -36,5 +37,5 @@ def rooflines(report: Report) -> Rooflines:
         event,
         costs["op category"].to_numpy(object)[call],
         np.minimum(least[call] / time[call], 1),
-        costs["bound"].eq("MEMORY_BOUND").to_numpy(bool)[call],
+        costs["bound"].eq(Bound.MEMORY.in_roofline).to_numpy(bool)[call],
     )

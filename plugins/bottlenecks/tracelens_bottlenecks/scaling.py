@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tracelens_bottlenecks.host import Host, nested
-from tracelens_core import InputError, Kind, Report, Role, intervals, suggestion
+from tracelens_core import InputError, Kind, Report, Role, suggestion
 from tracelens_core.arrays import Floats, Mask
+from tracelens_core.engine.selection import held_by
 
 
 def factors_of(report: Report, scales: Iterable[tuple[str, float]]) -> Floats:
@@ -19,7 +19,7 @@ def factors_of(report: Report, scales: Iterable[tuple[str, float]]) -> Floats:
 
 
 def _selected(report: Report, selector: str) -> Mask:
-    trace, events = report.trace, report.work.events
+    trace, events = report.trace, report.work.all_events
     if selector in ("gpu", "host"):
         return trace.on_device if selector == "gpu" else ~trace.on_device
     is_communication = events["role"] == Role.COMMUNICATION
@@ -30,7 +30,7 @@ def _selected(report: Report, selector: str) -> Mask:
     elif (categories == selector).any():
         chosen[categories.index[categories == selector]] = True
     elif (named := trace.named(selector.__eq__)).any():
-        chosen = _inside(report, named)
+        chosen = held_by(trace, report.tree, named)
         # What launches nothing, such as a data loader, can only be made faster on the host.
         if (chosen & trace.on_device).any():
             chosen &= trace.on_device
@@ -40,16 +40,3 @@ def _selected(report: Report, selector: str) -> Mask:
         hint = suggestion(selector, [*known, *difflib.get_close_matches(selector, ops, n=1)])
         raise InputError(f"{report.name}: nothing in it is called {selector!r}. {hint}")
     return chosen
-
-
-def _inside(report: Report, named: Mask) -> Mask:
-    """These events, and all that they hold. Steps and annotations hold by time."""
-    trace, host = report.trace, report.cached(Host.of)
-    spans = intervals.merge(*host.places(np.flatnonzero(named & (trace.kind < Kind.FRAME))))
-    rows = np.flatnonzero(nested(trace))
-    start, end = host.places(rows)
-    end = np.maximum(end, start + 1)
-    marked = named.copy()
-    marked[rows[intervals.covered(spans, start, end) == end - start]] = True
-    inside: Mask = report.tree.nearest(marked) >= 0
-    return inside

@@ -1,7 +1,5 @@
 """The kernels under each op: sequences that repeat, and hardware counters."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -10,14 +8,14 @@ from tracelens_bottlenecks.labels import name_texts
 from tracelens_core import Column, Kind, NotApplicable, Report, Table
 from tracelens_core.arrays import Ints, gather, lookup, objects, ranges
 from tracelens_core.base.codes import UNMATCHED_COUNTERS
+from tracelens_core.model.names import KERNEL_LAUNCH
 
 _MIN_LENGTH, _MAX_LENGTH = 3, 64
-_LAUNCH = re.compile(r"Launch\w*Kernel")
 
 
 def kernel_sequences(report: Report) -> pd.DataFrame:
-    trace, events = report.trace, report.work.events
-    rows, ops = events.index.to_numpy(), np.flatnonzero(trace.kind == Kind.OP)
+    trace, events = report.trace, report.work.all_events
+    rows, ops = events.index.to_numpy(), np.flatnonzero((trace.kind == Kind.OP) & report.within)
     first, stop = np.searchsorted(rows, np.stack([ops, report.tree.stop[ops]]))
     fits = (stop - first >= _MIN_LENGTH) & (stop - first <= _MAX_LENGTH)
     # Of nested ops that hold the same events, the outermost stands for all.
@@ -56,7 +54,9 @@ def _measured_events(report: Report, readings: pd.DataFrame) -> Ints:
         return trace.rows_of(readings["uid"].to_numpy(np.int64))
     # CUPTI's ranges have no id and no true time, so the nth belongs to the nth launch.
     measured = readings.sort_values(["start", "range"])["range"].unique()
-    launches = np.flatnonzero(report.cached(CallKinds.of).is_call & trace.named(_LAUNCH.search))
+    launches = np.flatnonzero(
+        report.cached(CallKinds.of).is_call & trace.named(KERNEL_LAUNCH.search)
+    )
     launches = launches[np.argsort(trace.start[launches], kind="stable")]
     if len(launches) != len(measured):
         UNMATCHED_COUNTERS.record(

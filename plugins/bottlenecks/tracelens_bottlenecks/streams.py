@@ -47,7 +47,7 @@ class Streams:
     @classmethod
     def of(cls, report: Report) -> Self:
         trace = report.trace
-        events = report.work.events
+        events = report.work.all_events
         device, stream, start = (events[name].to_numpy() for name in ("device", "stream", "start"))
         order = sort_order(device, stream, start)
         row, launch = events.index.to_numpy()[order], events["launch"].to_numpy()[order]

@@ -64,7 +64,7 @@ def has_launches(report: Report) -> bool:
 
 
 def _launches(report: Report) -> Ints:
-    launch: Ints = report.work.events["launch"].to_numpy()
+    launch: Ints = report.work.all_events["launch"].to_numpy()
     return launch[gather(report.trace.thread, launch) >= 0]
 
 

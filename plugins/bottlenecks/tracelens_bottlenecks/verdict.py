@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks import critical_path
-from tracelens_bottlenecks.causes import WORDS, Cause
+from tracelens_bottlenecks.causes import WORDS
 from tracelens_bottlenecks.questions import with_faster_gpu
 from tracelens_bottlenecks.rooflines import rooflines
 from tracelens_bottlenecks.streams import Streams
@@ -14,11 +14,10 @@ from tracelens_bottlenecks.threads import has_launches
 from tracelens_core import Column, NotApplicable, Report, Role, Table
 from tracelens_core.arrays import Floats, totals_by
 from tracelens_core.cells import records
+from tracelens_core.model.vocabulary import Bound, IdleCause
 from tracelens_core.text import listing
 
-HOST, COMPUTE, MEMORY, COMMUNICATION, COPY = (
-    f"{what}-bound" for what in ("host", "compute", "memory", "communication", "copy")
-)
+HOST, COMPUTE, MEMORY, COMMUNICATION, COPY, UNCLEAR = (bound.value for bound in Bound)
 _PARTS = {
     "host": (critical_path.HOST, critical_path.LATENCY),
     "kernels": (critical_path.COMPUTE, critical_path.GAP),
@@ -45,7 +44,7 @@ _FEW_TOKENS = 64
 
 def verdict(report: Report) -> pd.DataFrame:
     if not report.trace.is_run:
-        raise NotApplicable("the trace is of no run")
+        raise NotApplicable("this is a simulator trace of one kernel")
     streams = report.cached(Streams.of)
     if has_launches(report):
         path = report.cached(critical_path.stretches)
@@ -67,7 +66,7 @@ def verdict(report: Report) -> pd.DataFrame:
     if not has_launches(report):
         sentence += " (no launches are recorded, so this goes by the GPU's timeline alone)"
     elif max(shares, key=shares.__getitem__) == "unexplained":
-        lead = "unclear"
+        lead = UNCLEAR
         sentence = f"{shares['unexplained']:.0f}% of the time is a wait for something not recorded"
         sentence += f"; the part that the trace explains is {bound}"
     elif shares["unexplained"] >= _WORTH_A_WORD_PCT:
@@ -109,8 +108,8 @@ def _judgement(report: Report, shares: dict[str, float], kernels: Floats) -> tup
         return HOST, f"the GPU is idle {share}"
     gaps = report["idle_attribution"]
     ranking = totals_by(gaps["cause"].to_numpy(), gaps["idle_us"].to_numpy())
-    top = next(iter(ranking), WORDS[Cause.UNKNOWN])
-    why = "" if top == WORDS[Cause.UNKNOWN] else f", chiefly through {top}"
+    top = next(iter(ranking), WORDS[IdleCause.UNKNOWN])
+    why = "" if top == WORDS[IdleCause.UNKNOWN] else f", chiefly through {top}"
     return HOST, f"the host sets the pace {share}{why}"
 
 
@@ -188,5 +187,6 @@ TABLE = Table(
         ),
     ),
     verdict,
+    reads=("op_costs", "inference_phases"),
     preview=("bound", "host_pct", "kernels_pct", "communication_pct", "copies_pct"),
 )

@@ -10,6 +10,7 @@ from tracelens_collectives import columns as c
 from tracelens_collectives.operations import UNKNOWN, operation_in
 from tracelens_core import Column, NotApplicable, Report, Role, Table, dtype_of, intervals
 from tracelens_core.arrays import Ints, gather, lookup, objects
+from tracelens_core.engine.cropping import recorded_times
 from tracelens_core.op_columns import DEVICE
 
 SPENT = "spent_ns:"
@@ -40,7 +41,7 @@ def numbers_in(text: object) -> list[int] | None:
 
 def kernels(report: Report) -> pd.DataFrame:
     """The communication events in the order of their ends, with their metadata and `kind`."""
-    events = report.work.events
+    events = report.work.all_events
     events = events[events["role"] == Role.COMMUNICATION]
     if events.empty:
         raise NotApplicable("the trace has no communication kernels")
@@ -141,7 +142,7 @@ def _on_device(report: Report, own: pd.DataFrame) -> pd.DataFrame:
         COPIES: intervals.covered(timeline.exposed_copy, previous, end),
         COMMUNICATION: intervals.covered(timeline.exposed_comm, previous, end),
     }
-    events = report.work.events
+    events = report.work.all_events
     compute = events[(events["device"] == device) & (events["role"] == Role.COMPUTE)]
     for category, some in compute.groupby("category"):
         busy = intervals.merge(some["start"].to_numpy(), some["end"].to_numpy())
@@ -150,7 +151,7 @@ def _on_device(report: Report, own: pd.DataFrame) -> pd.DataFrame:
         {
             "kind": own["kind"].to_numpy(np.int32),
             "sequence": own["sequence"].to_numpy(np.int64, na_value=-1),
-            "start_ns": start,
+            "start_ns": recorded_times(report.trace, device, start),
             "duration_ns": end - start,
             "hidden_ns": hidden,
             "share": share,

@@ -97,5 +97,5 @@ def _why(report: Report, rank: int, device: int) -> str:
 
 PARTS: list[Headline | Section] = [
     Headline(metrics, scope="any", needs=NEEDS),
-    Section("Straggler", section, order=30, scope="any", needs=NEEDS),
+    Section("Straggler", section, order=30, id="straggler", scope="any", needs=NEEDS),
 ]

@@ -43,7 +43,7 @@ TABLES = (
             Column("input", "", "Its file or folder."),
             Column("device_name", "", "Its GPUs, if they are known."),
             Column("ranks", "", "Its number of ranks."),
-            Column("steps", "", "Its number of profiler steps; blank if none are known."),
+            Column("steps", "", "Its number of steps; blank if none are known."),
             Column("basis", "", "What the times cover: window, step (a mean one) or GPU span."),
             Column("time_us", "µs", "Its time on that basis."),
             *PART_COLUMNS,

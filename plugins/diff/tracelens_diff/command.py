@@ -29,7 +29,18 @@ def _is_ours(path: Path, suffixes: Collection[str]) -> bool:
 
 @click.command(
     cls=PipelineCommand,
-    shows=("jobs", "executor", "arch", "linked_only", "capture_folder", "steady_state", "strict"),
+    shows=(
+        "steps",
+        "range",
+        "within",
+        "jobs",
+        "executor",
+        "arch",
+        "linked_only",
+        "capture_folder",
+        "steady_state",
+        "strict",
+    ),
     short_help="Compare runs, and fail on a regression.",
 )
 @click.argument("baseline")

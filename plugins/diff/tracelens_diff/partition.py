@@ -16,12 +16,15 @@ HOST_ONLY = "host (no GPU events)"
 def time_by_component(report: Report) -> pd.DataFrame:
     trace = report.trace
     if not trace.on_device.any():
-        return _rows({HOST_ONLY: np.diff(trace.step_edges) / 1e3}, None)
-    tables = []
+        return _rows({HOST_ONLY: np.diff(report.steps.host_edges) / 1e3}, None)
+    tables, is_whole = [], report.within.all()
     for device, timeline in report.work.timelines.items():
         events = report.work.events[report.work.events["device"] == device]
-        edges = _device_edges(report, events)
-        tables.append(_rows(_by_category(events, edges) | _rest(timeline, edges), device))
+        edges = report.steps.device_edges[device]
+        rest = _rest(timeline if is_whole else Timeline.of(events), edges)
+        if not is_whole:  # the time of the other modules is no idle time of this one
+            del rest[IDLE]
+        tables.append(_rows(_by_category(events, edges) | rest, device))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -29,18 +32,6 @@ def launch_times(report: Report, events: pd.DataFrame) -> Ints:
     """When each device event was launched; its own start if that was not recorded."""
     launch = events["launch"].to_numpy()
     return np.where(launch >= 0, gather(report.trace.start, launch), events["start"].to_numpy())
-
-
-def _device_edges(report: Report, events: pd.DataFrame) -> Ints:
-    """A step begins on a device once the work of the earlier ones is done.
-
-    On the host's clock alone, a host that runs ahead would give nearly all time to the last step.
-    """
-    edges = report.trace.step_edges
-    done = edges.copy()
-    following = np.searchsorted(edges[1:-1], launch_times(report, events), "right") + 1
-    np.maximum.at(done, following, events["end"].to_numpy())
-    return np.maximum.accumulate(done)
 
 
 def _by_category(events: pd.DataFrame, edges: Ints) -> dict[str, Floats]:

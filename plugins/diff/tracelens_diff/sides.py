@@ -50,7 +50,7 @@ class Side:
     def steps(self) -> int:
         """0 if none are known. In a run, the most that any rank has."""
         if self.has_trace:
-            return len(self.report.trace.steps)
+            return len(self.report.steps)
         if (summary := self.table("summary", text=("metric", "value"))) is None:
             return 0
         counts = pd.to_numeric(summary["value"][summary["metric"] == "steps"], errors="coerce")

@@ -51,8 +51,8 @@ class Skeleton:
     def of(cls, report: Report, last_steps: int | None) -> Skeleton:
         whole, events = report.trace, report.work.events
         launched = launch_times(report, events)
-        if last_steps and last_steps < len(whole.steps):
-            recent = launched >= whole.step_edges[-last_steps - 1]
+        if last_steps and last_steps < len(report.steps):
+            recent = launched >= report.steps.host_edges[-last_steps - 1]
             events, launched = events[recent], launched[recent]
         leaves, launch, op = events.index.to_numpy(), events["launch"], events["op"]
         crowded = op.groupby(op).transform("size") > MAX_GROUP

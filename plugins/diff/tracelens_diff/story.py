@@ -6,7 +6,9 @@ from typing import Any
 import attrs
 import pandas as pd
 
+from tracelens_core import RunOptions
 from tracelens_core.cells import records
+from tracelens_core.engine.selection import described
 from tracelens_core.text import format_change, format_time, short_kernel
 from tracelens_diff import joins
 from tracelens_diff.changes import TOTAL, with_deltas
@@ -30,7 +32,9 @@ class Part:
 
 def story(diff: Diff, change: Change) -> Iterator[Part]:
     title = f"{change.name} against {change.sides[0].name}"
-    yield Part(title, [_verdict(diff, change), *map(_described, change.sides)])
+    selection = described(diff.pipeline.options(RunOptions))
+    lines = [_verdict(diff, change), *map(_described, change.sides)]
+    yield Part(title, lines + [f"Selected: {selection}"] * bool(selection))
     per = ", per step" if diff.basis == "step" else ""
     components = change.components
     host_only = set(components["component"]) == {HOST_ONLY}

@@ -18,7 +18,7 @@ def _events(report: Report) -> pd.DataFrame:
     trace, tree = report.trace, report.tree
     owner, role = np.full(len(trace), -1), np.full(len(trace), -1)
     if trace.on_device.any():
-        work = report.work.events
+        work = report.work.all_events
         owner[trace.on_device], role[trace.on_device] = work["owner"], work["role"]
     columns: dict[str, Any] = {
         "id": np.arange(len(trace)),

@@ -5,12 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracelens_core import Sink, hookimpl
+from tracelens_html.hooks import Hooks, View
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
     from pathlib import Path
 
-    from tracelens_core import Report, Table
+    from tracelens_core import Pipeline, Report, Table
+
+
+__all__ = ["View"]
 
 
 def _write(report: Report, path: Path) -> None:
@@ -20,12 +24,25 @@ def _write(report: Report, path: Path) -> None:
 
 
 @hookimpl
-def tracelens_sinks() -> Iterator[Sink]:
-    from tracelens_core.writing.ownership import head_matches
-    from tracelens_html.sources import PLUGIN_OF
+def tracelens_hookspecs() -> type:
+    return Hooks
 
+
+@hookimpl
+def tracelens_html_views() -> Iterable[View]:
+    from tracelens_html.views import RUN_VIEWS
+
+    return RUN_VIEWS
+
+
+@hookimpl
+def tracelens_sinks(pipeline: Pipeline) -> Iterator[Sink]:
+    from tracelens_core.writing.ownership import head_matches
+    from tracelens_html.sources import READ
+
+    needs = (name for _, view in pipeline.collect("html_views") for name in view.needs)
     is_own = head_matches("<!doctype html>.{1,1000}<title>[^<]* · tracelens</title>".encode())
-    yield Sink("html", (".html", ".htm"), _write, needs=tuple(PLUGIN_OF), is_own=is_own)
+    yield Sink("html", (".html", ".htm"), _write, needs=(*READ, *needs), is_own=is_own)
 
 
 @hookimpl

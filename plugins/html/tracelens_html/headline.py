@@ -52,13 +52,17 @@ def sentence(text: str) -> str:
 
 def of_run(report: Report) -> Headline:
     metrics, shares = _metrics(report), _shares(report)
-    said = str(metrics.get("verdict") or _plain_verdict(metrics, shares))
-    verdict, _, explanation = said.partition(": ")
+    verdict, explanation = _plain_verdict(metrics, shares)
+    if "verdict" in metrics:  # a report that an earlier release saved has only the sentence
+        verdict = str(metrics.get("bound", "Verdict"))
+        explanation = str(metrics.get("verdict_reason", metrics["verdict"]))
     facts = [metrics.get("device_name") or metrics.get("arch")]
     for metric, noun in (("ranks", "rank"), ("steps", "step"), ("gpu_events", "GPU event")):
         if count := metrics.get(metric):
             each = " per rank" if "ranks" in metrics and metric == "gpu_events" else ""
             facts.append(f"{count:,.0f} {noun}{'' if count == 1 else 's'}{each}")
+    if "selection" in metrics:
+        facts.append(f"selected: {metrics['selection']}")
     return Headline(
         sentence(verdict),
         sentence(explanation),
@@ -97,15 +101,15 @@ def _shares(report: Report) -> list[Share]:
     return [Share(p[1], p[2], us, 100 * us / whole) for p, us in parts if whole > 0]
 
 
-def _plain_verdict(metrics: dict[str, Any], shares: list[Share]) -> str:
+def _plain_verdict(metrics: dict[str, Any], shares: list[Share]) -> tuple[str, str]:
     if not shares and metrics.get("gpu_events") == 0:
-        return "No GPU time: the figures below are the host's."
+        return "No GPU time", "the figures below are the host's."
     if not shares:
-        return "No verdict: the report's tables do not say how the GPU's time divides."
+        return "No verdict", "the report's tables do not say how the GPU's time divides."
     most = max(shares, key=lambda share: share.us)
     return (
-        f"The GPU is busy {100 - shares[-1].pct:.0f}% of the time: "
-        f"the largest part of its time is {most.label.lower()}, at {format_time(most.us)}."
+        f"The GPU is busy {100 - shares[-1].pct:.0f}% of the time",
+        f"the largest part of its time is {most.label.lower()}, at {format_time(most.us)}.",
     )
 
 

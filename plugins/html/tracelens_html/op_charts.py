@@ -7,6 +7,7 @@ import pandas as pd
 
 from tracelens_core import NotApplicable, Report
 from tracelens_core.cells import records
+from tracelens_core.model.names import module_class
 from tracelens_html.paths import Path, nested, totals
 from tracelens_html.sources import count_of, need, optional
 
@@ -111,7 +112,7 @@ def _host_ops(report: Report) -> dict[str, Any]:
 def module_flame(report: Report) -> dict[str, Any]:
     table = need(report, "modules", "module", "gpu_us")
     # Block_0 and Block_1 become one box, or a deep model would be all slivers.
-    classes = table["module"].str.replace(r"_\d+(?=/|$)", "", regex=True)
+    classes = table["module"].map(module_class)
     sums = table["gpu_us"].groupby(classes).sum()
     times = {tuple(str(module).split("/")): time for module, time in sums.items()}
     return _gpu_tree(report, table, times)

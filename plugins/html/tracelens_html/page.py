@@ -1,9 +1,8 @@
 """Which sections the page has, and its assembly into one file."""
 
-from collections.abc import Callable
 from importlib import resources
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 import jinja2
 from plotly.offline import get_plotlyjs
@@ -11,147 +10,31 @@ from plotly.offline import get_plotlyjs
 from tracelens_core import NotApplicable, Report
 from tracelens_core.cells import merged_notes, plain
 from tracelens_core.text import format_time
-from tracelens_html import comparison, headline, op_charts, time_charts
+from tracelens_html import comparison, headline
+from tracelens_html.hooks import View
 from tracelens_html.table_data import packed_tables, script_json
+from tracelens_html.views import DIFF_VIEWS, Chart, as_drawn
 
 _STYLES = ("theme.css", "layout.css", "overview.css", "trees.css", "tables.css")
 _SCRIPTS = (
     *("dom.js", "format.js", "plot.js", "time_charts.js", "roofline.js", "diff_charts.js"),
-    *("flame.js", "drill_down.js", "tables.js", "main.js"),
+    *("flame.js", "small_views.js", "drill_down.js", "tables.js", "main.js"),
 )
 
 
-class View(NamedTuple):
-    """A section. `drawn_by` names a function in main.js, which gets what `build` gives.
-
-    That may hold a `note`, and a `lead` or `table` that overrules the one here.
-    """
-
-    id: str
-    title: str
-    lead: str
-    table: str
-    build: Callable[[Report], dict[str, Any]]
-    drawn_by: str
-
-
-_RUN_VIEWS = (
-    View(
-        "steps",
-        "Time per step",
-        "How each step divides on a device.",
-        "steps",
-        time_charts.steps,
-        "stackedBars",
-    ),
-    View(
-        "ranks",
-        "Time per rank",
-        "How the window divides on each device. Ranks that wait for another show communication.",
-        "devices",
-        time_charts.ranks,
-        "stackedBars",
-    ),
-    View(
-        "waits",
-        "Waiting between ranks",
-        "The share of time spent waiting in collectives. The rank that waits least holds the "
-        "others up.",
-        "wait_heatmap",
-        time_charts.waits,
-        "waitHeatmap",
-    ),
-    View(
-        "timeline",
-        "Timeline",
-        "What the GPU does through the window. Drag to zoom.",
-        "timeline_overview",
-        time_charts.timeline,
-        "timeline",
-    ),
-    View(
-        "ops",
-        "Ops",
-        "GPU time without communication. Open a row to see what is in it.",
-        "ops_unique_args",
-        op_charts.drill_down,
-        "drillDown",
-    ),
-    View(
-        "roofline",
-        "Roofline",
-        "Each point is an op and its shapes, sized by GPU time. Large points far below the line "
-        "have the most to gain.",
-        "unified_perf_summary",
-        op_charts.roofline,
-        "roofline",
-    ),
-    View(
-        "modules",
-        "Modules",
-        "GPU time by class of module, with its backward pass. Choose a box to zoom in.",
-        "modules",
-        op_charts.module_flame,
-        "flameGraph",
-    ),
-    View(
-        "stacks",
-        "Call stacks",
-        "GPU time by Python frame, op and kernel. Choose a box to zoom in.",
-        "stack_times",
-        op_charts.stack_flame,
-        "flameGraph",
-    ),
-    View(
-        "idle",
-        "Idle time",
-        "Why the GPU waits: the cause, then the code and the op that the host was in.",
-        "idle_attribution",
-        op_charts.idle_flame,
-        "flameGraph",
-    ),
-    View(
-        "memory",
-        "Memory",
-        "Memory in use, and what the allocator holds. Drag to zoom.",
-        "memory_timeline",
-        time_charts.memory,
-        "memoryCurve",
-    ),
-)
-_DIFF_VIEWS = (
-    View(
-        "waterfall",
-        "What changed",
-        "From the baseline's time to the candidate's, largest change first.",
-        "diff_summary",
-        comparison.waterfalls,
-        "waterfalls",
-    ),
-    View(
-        "runs",
-        "Time per run",
-        "How each run's time divides on a device.",
-        "diff_runs",
-        comparison.runs,
-        "stackedBars",
-    ),
-    View(
-        "changes",
-        "Changed ops",
-        "The largest changes in GPU time for the same work.",
-        "diff_ops",
-        comparison.changed_ops,
-        "changedOps",
-    ),
-)
+# The sections of the terminal screen whose content the page has in a form of its own.
+_ALREADY_SHOWN = {
+    *("heading", "verdict", "fixes", "what_if", "idle_causes", "rank_comparison", "categories"),
+    *("top_ops", "top_kernels", "top_host_ops"),
+}
 
 
 def render(report: Report) -> str:
     # First, so that the page has the same diagnostics as the other outputs.
     tables, diagnostics = packed_tables(report), _notes(report)
     is_diff = "diff_runs" in report
-    sections, missing = _sections(report, _DIFF_VIEWS if is_diff else _RUN_VIEWS)
+    views = [("html", view) for view in DIFF_VIEWS] if is_diff else _run_views(report)
+    sections, missing = _sections(report, list(views))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -174,6 +57,11 @@ def render(report: Report) -> str:
     )
 
 
+def _run_views(report: Report) -> list[tuple[str, View]]:
+    views = report.pipeline.collect("html_views")
+    return sorted(views, key=lambda pair: not isinstance(pair[1], Chart))
+
+
 def _notes(report: Report) -> dict[str, list[dict[str, Any]]]:
     """The diagnostics, by the place that they have on the page."""
     places: dict[str, list[dict[str, Any]]] = {"warning": [], "info": [], "tables_left_out": []}
@@ -183,22 +71,41 @@ def _notes(report: Report) -> dict[str, list[dict[str, Any]]]:
 
 
 def _sections(
-    report: Report, views: tuple[View, ...]
+    report: Report, views: list[tuple[str, View]]
 ) -> tuple[list[dict[str, Any]], dict[tuple[str, str], list[str]]]:
     """Those that have data; and the titles of the others, by their reason and remedy."""
     sections, listed = [], set(report)
     missing: dict[tuple[str, str], list[str]] = {}
-    for view in views:
-        try:
-            data = plain(view.build(report))
-        except NotApplicable as why:
-            missing.setdefault((headline.sentence(why.reason), why.remedy), []).append(view.title)
-            continue
-        table = data.pop("table", view.table)
-        words = {"lead": data.pop("lead", view.lead), "note": data.pop("note", "")}
-        source = {"table": table if table in listed else "", "data": data}
-        sections.append(view._asdict() | words | source)
+    for plugin, view in views:
+        with report.pipeline.on_behalf_of(plugin, f"show the view {view.id}"):
+            try:
+                sections.append(_section(view, view.build(report), listed))
+            except NotApplicable as why:
+                reason = headline.sentence(why.reason)
+                missing.setdefault((reason, why.remedy), []).append(view.title)
+    for number, (section, content) in enumerate(report.sections()):
+        if section.id not in _ALREADY_SHOWN:
+            view = View(f"section-{number}", section.title, section.build)
+            sections.append(_section(view, content, listed))
     return sections, missing
+
+
+def _section(view: View, content: Any, listed: set[str]) -> dict[str, Any]:
+    if isinstance(view, Chart):
+        name, drawn_by, data = view.id, view.drawn_by, plain(content)
+        table = data.pop("table", view.table)
+    else:
+        name, table = f"view-{view.id}", next(iter(view.needs), "")  # clear of the page's own ids
+        drawn_by, data = plain(as_drawn(content, bars=view.bars))
+    return {
+        "id": name,
+        "title": view.title,
+        "lead": data.pop("lead", view.lead),
+        "note": data.pop("note", ""),
+        "table": table if table in listed else "",
+        "drawn_by": drawn_by,
+        "data": data,
+    }
 
 
 def _joined(names: tuple[str, ...]) -> str:

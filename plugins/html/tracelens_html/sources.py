@@ -5,28 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracelens_core import FixedReport, NotApplicable, Report
+from tracelens_core.engine.shared_tables import SHARED
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PLUGIN_OF = {
-    table: plugin
-    for plugin, tables in {
-        "core": (
-            *("summary", "devices", "gpu_timeline", "steps", "modules", "host_ops"),
-            *("ops_unique_args", "kernel_summary"),
-        ),
-        "html": ("timeline_overview", "stack_times"),
-        "advisor": ("findings", "run_findings"),
-        "archspecs": ("arch",),
-        "bottlenecks": ("what_if", "idle_attribution", "memory_timeline"),
-        "collectives": ("wait_heatmap",),
-        "diff": ("diff_runs", "diff_summary", "diff_gate", "diff_ops"),
-        "inference": ("inference_steps",),
-        "perfmodels": ("unified_perf_summary",),
-    }.items()
-    for table in tables
-}
+READ = (
+    *("summary", "devices", "gpu_timeline", "steps", "modules", "host_ops", "ops_unique_args"),
+    *("kernel_summary", "timeline_overview", "stack_times", "findings", "run_findings", "arch"),
+    *("what_if", "idle_attribution", "memory_timeline", "wait_heatmap", "inference_steps"),
+    "unified_perf_summary",
+)
 
 # The parts of a device's time: each one's column, label, and colour in theme.css.
 PARTS = (
@@ -40,10 +29,8 @@ PART_COLUMNS = [column for column, _, _ in PARTS]
 
 def need(report: Report, name: str, *columns: str) -> pd.DataFrame:
     """A table with rows and these columns. Raises NotApplicable, with a remedy if one is known."""
-    if name not in report and isinstance(report, FixedReport):
-        raise _not_saved(report, name)
-    if name not in report and name not in report.pipeline.tables:
-        plugin = PLUGIN_OF[name]
+    if name not in report.pipeline.tables and not isinstance(report, FixedReport):
+        plugin = SHARED[name].plugin if name in SHARED else "html"
         raise NotApplicable(
             f"the {plugin} plugin is not in use", "Install it, and name it if you give --plugins."
         )
@@ -60,16 +47,6 @@ def optional(report: Report, name: str, *columns: str) -> pd.DataFrame | None:
         return need(report, name, *columns)
     except NotApplicable:
         return None
-
-
-def _not_saved(report: Report, name: str) -> NotApplicable:
-    notes = report["diagnostics"]
-    for note in notes.to_dict("records"):
-        why, _, names = str(note["message"]).removesuffix(".").rpartition(": ")
-        if note["code"] == "tables_left_out" and name in names.split(", "):
-            remedy = note["remedy"] if isinstance(note["remedy"], str) else ""
-            return NotApplicable(why.removeprefix("Left out, because "), remedy)
-    return NotApplicable(f"the saved report has no table {name}", "Make the page from the trace.")
 
 
 def count_of(table: pd.DataFrame, *keys: str) -> int:

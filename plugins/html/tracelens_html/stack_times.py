@@ -50,7 +50,7 @@ def _gpu_times(report: Report) -> dict[Path, float]:
 
 def _host_times(report: Report) -> dict[Path, float]:
     trace = report.trace
-    shown = _calls(report) | (trace.kind == Kind.RUNTIME)
+    shown = (_calls(report) | (trace.kind == Kind.RUNTIME)) & report.within
     stack, stacks = _stacks(report, shown)
     opens = shown & (stack != gather(stack, report.tree.parent, 0))
     times = np.bincount(stack[opens], trace.duration[opens], len(stacks))

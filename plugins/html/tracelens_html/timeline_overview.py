@@ -32,7 +32,7 @@ def timeline_overview(report: Report) -> pd.DataFrame:
 
 def _top_names(report: Report, device: int, edges: Ints) -> Ints:
     """For each slice, the id of the name with the most GPU time in it, or -1."""
-    events = report.work.events
+    events = report.work.all_events
     events = events[events["device"] == device]
     start, end, op = (events[column].to_numpy() for column in ("start", "end", "op"))
     name = np.where(events["has_own_op"], report.trace.name[op], events["name"])

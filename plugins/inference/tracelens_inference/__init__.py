@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     import click
 
-    from tracelens_core import Headline, Pipeline, Section, Table
+    from tracelens_core import Headline, Pipeline, Section, StepMarks, Table, Trace
     from tracelens_inference.recorder import record_captures
 
 __all__ = ["record_captures"]
@@ -36,7 +36,7 @@ def tracelens_refiners(pipeline: Pipeline) -> Iterator[Refiner]:
         from tracelens_inference import windows
 
         # First, so that only the captures that the window needs are read.
-        yield Refiner("steady_state", partial(windows.crop, options), order=30)
+        yield Refiner("steady_state", partial(windows.crop, pipeline), order=30)
     yield Refiner("graph_captures", partial(capture_folder.refine, pipeline), order=40)
     if options.pseudo_ops:
         yield Refiner("serving_pseudo_ops", pseudo_ops.insert, order=45)
@@ -44,6 +44,13 @@ def tracelens_refiners(pipeline: Pipeline) -> Iterator[Refiner]:
     # After the pytorch plugin's, whose `module` it reads.
     group_by = pipeline.options(RunOptions).group_by
     yield Refiner("grouping_labels", partial(labels.add_grouping_labels, group_by), order=75)
+
+
+@hookimpl
+def tracelens_steps(trace: Trace) -> StepMarks | None:
+    from tracelens_inference.steps import marks
+
+    return marks(trace)
 
 
 @hookimpl

@@ -36,12 +36,6 @@ DAMAGED_CAPTURE = Code(
 ASSUMED_TOPK = Code(
     "assumed_topk", "info", "The number of experts per token is not recorded, and was assumed."
 )
-STEPS_BY_REPETITION = Code(
-    "steps_by_repetition",
-    "info",
-    "No annotation marks the steps, so each round of the outermost repeating calls was taken as"
-    " one. They may be layers.",
-)
 STEADY_STATE = Code(
     "steady_state",
     "info",

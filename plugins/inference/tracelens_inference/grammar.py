@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import attrs
 
-PREFILL, DECODE, MIXED = "prefill", "decode", "mixed"
-DIFFUSION, UNKNOWN = "diffusion", "unknown"
-PHASES = (PREFILL, MIXED, DECODE, DIFFUSION, UNKNOWN)
+from tracelens_core.model.vocabulary import Phase
+
+PREFILL, MIXED, DECODE, DIFFUSION, UNKNOWN = PHASES = tuple(phase.value for phase in Phase)
 FULL, PIECEWISE = "FULL", "PIECEWISE"
 CAPTURE_FOLDER, SGLANG_CAPTURE_FOLDER = "capture_traces", "graph_capture_profile"
 
@@ -126,7 +126,6 @@ class CaptureKey(NamedTuple):
 
 _CAPTURE_ANNOTATION = rb'"capture_(\d{1,18})_([A-Z_]{1,40})"'
 _CAPTURE_FILE = rf"(?:^|_)bs_({_N})(?:_q_({_N}))?"
-_RANK = rf"(?:rank|TP)[-_]?({_N})"
 
 
 def capture_in_text(text: bytes) -> CaptureKey | None:
@@ -141,10 +140,6 @@ def capture_mode(word: str) -> str:
 def capture_in_file_name(name: str) -> CaptureKey | None:
     match = re.search(_CAPTURE_FILE, name)
     return CaptureKey(int(match[1]), FULL, int(match[2]) if match[2] else None) if match else None
-
-
-def rank_in_file_name(name: str) -> int | None:
-    return int(match[1]) if (match := re.search(_RANK, name)) else None
 
 
 # The recorder's names. A graph's id is safe in a file name, and unique across processes.

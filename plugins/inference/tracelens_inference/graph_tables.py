@@ -40,7 +40,7 @@ class _Graph:
 def replays_of(report: Report) -> Replays | None:
     if not report.trace.graph_launches.any():
         return None
-    launch = report.work.events["launch"]
+    launch = report.work.all_events["launch"]
     return Replays.of(report.trace, report.tree, launch.index.to_numpy(), launch.to_numpy())
 
 
@@ -100,7 +100,7 @@ def graph_replays(report: Report) -> pd.DataFrame:
 
 
 def _categories(report: Report, rows: Ints) -> "pd.Series[str]":
-    events = report.work.events
+    events = report.work.all_events
     return events["category"].iloc[np.searchsorted(events.index.to_numpy(), rows)]
 
 

@@ -1,6 +1,5 @@
 """Labels: each event's phase and sequence lengths, and two more to group op tables by."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +8,16 @@ import pandas as pd
 
 from tracelens_core import Kind, Trace, Tree
 from tracelens_core.arrays import categorical, gather
+from tracelens_core.model.names import module_class
 from tracelens_inference import codes, grammar
 from tracelens_inference.steps import annotated_steps, device_events
 
 
 def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
-    if not (steps := annotated_steps(trace)):
+    if not (steps := annotated_steps(trace, tree)):
         return trace, tree
-    unknown = {name for name in set(steps.names) if not grammar.read_step(name)}
-    unread = [name for name in steps.names if name in unknown]
+    unknown = {name for name in set(steps.core.name) if not grammar.read_step(name)}
+    unread = [name for name in steps.core.name if name in unknown]
     if unread:
         codes.UNKNOWN_STEP_ANNOTATIONS.record(
             trace.diagnostics,
@@ -31,7 +31,7 @@ def add_step_labels(trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     labels: dict[str, Any] = {"phase": categorical(grammar.PHASES, gather(phase, step))}
     if any(batch.sums for batch in steps.batches):
         # What follows the annotation, such as a draft model, has other lengths.
-        step[trace.start >= gather(steps.end, step)] = -1
+        step[trace.start >= gather(steps.core.host_end, step)] = -1
         step[events] = gather(step, launch)
         # Rows come in long runs of one step, and repeating is quicker than looking each up.
         opens = np.flatnonzero(np.append(True, step[1:] != step[:-1]))
@@ -63,4 +63,4 @@ def add_grouping_labels(wanted: Sequence[str], trace: Trace, tree: Tree) -> tupl
 
 
 def _innermost_class(path: str) -> str:
-    return "nn.Module: " + re.sub(r"_\d+", "", path.rpartition("/")[2])
+    return "nn.Module: " + module_class(path.rpartition("/")[2])

@@ -44,7 +44,7 @@ def merge_captures(
 ) -> tuple[Trace, Tree]:
     if not (replays := Replays.of(trace, tree, *device_events(trace, tree))):
         return trace, tree
-    merger = _Merger(pipeline, replays)
+    merger = _Merger(pipeline, replays, tree)
     parent = tree.parent.copy()
     for path, groups in merger.plan(Catalogue(folder, trace, pipeline.options(RunOptions))).items():
         if (capture := merger.read(path, groups)) and (
@@ -90,7 +90,8 @@ def _fingerprint(replays: Replays, replay: int) -> bytes:
 class _Merger:
     """Pairs replays with captures, and keeps count. A group is one pass through a capture."""
 
-    def __init__(self, pipeline: Pipeline, replays: Replays) -> None:
+    def __init__(self, pipeline: Pipeline, replays: Replays, tree: Tree) -> None:
+        self._tree = tree
         self._pipeline, self._replays, self._trace = pipeline, replays, replays.trace
         self._refused: dict[str, list[int]] = defaultdict(list)
         self._in_doubt = 0
@@ -98,10 +99,15 @@ class _Merger:
 
     def plan(self, catalogue: Catalogue) -> dict[Path, list[list[int]]]:
         plan: dict[Path, list[list[int]]] = defaultdict(list)
-        steps, start = annotated_steps(self._trace), self._trace.start[self._replays.launch]
+        steps, start = (
+            annotated_steps(self._trace, self._tree),
+            self._trace.start[self._replays.launch],
+        )
         step = np.full(len(start), -1)
         if steps:
-            step = np.where(start < steps.end[steps.at(start)], steps.at(start), -1)
+            step = np.where(
+                start < steps.core.host_end[steps.core.at(start)], steps.core.at(start), -1
+            )
         graphs = self._replays.recorded_graphs()
         recorded = {graph: catalogue.recorded(graph) for graph in set(graphs) if graph}
         by_step: dict[int, list[int]] = defaultdict(list)

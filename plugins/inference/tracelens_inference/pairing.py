@@ -8,10 +8,11 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tracelens_core.model.names import COPY_KERNEL, FILL_KERNEL
+
 COPY, FILL, _ANY_KERNEL = "<copy>", "<fill>", "<kernel>"
-# Runtimes carry out some copies and fills with kernels of their own.
-_COPY_KERNEL = re.compile(r"__amd_rocclr_copyBuffer|memcpy\d+(_\w+)?$|MEMORY_COPY_")
-_FILL_KERNEL = re.compile(r"__amd_rocclr_fillBuffer|memset\d+$")
+# CUDA runs a graph's copy node as a kernel of this name.
+_COPY_KERNEL = re.compile(rf"{COPY_KERNEL.pattern}|memcpy\d+(_\w+)?$")
 # Inductor names an op after its kernel.
 _INDUCTOR_OP = re.compile(r"triton_[a-z]{3}_")
 # With more dispatches to spare than this, the replay is more likely another graph.
@@ -82,7 +83,7 @@ def _mismatch() -> Refused:
 def _token(work: str, named: bool) -> str:
     if work == COPY or _COPY_KERNEL.match(work):
         return COPY
-    if work == FILL or _FILL_KERNEL.match(work):
+    if work == FILL or FILL_KERNEL.match(work):
         return FILL
     return work.removesuffix(".kd") if named else _ANY_KERNEL
 

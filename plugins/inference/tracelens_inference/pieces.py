@@ -23,7 +23,7 @@ from tracelens_core import (
 from tracelens_core.arrays import Ints, Mask, gather
 from tracelens_core.trace_events import nanoseconds
 from tracelens_inference import windows
-from tracelens_inference.steps import Steps, between
+from tracelens_inference.steps import ServerSteps, between
 
 _NOT_LOADED = -2
 
@@ -50,12 +50,12 @@ class Places:
     first: Ints  # by uid
     last: Ints
     by_correlation: "pd.Series[int]"
-    steps: Steps
+    steps: ServerSteps
     gpu_edges: Ints
     origin_ns: int  # on the file's clock
 
     @classmethod
-    def of(cls, trace: Trace, steps: Steps, step: Ints, gpu_edges: Ints) -> Self:
+    def of(cls, trace: Trace, steps: ServerSteps, step: Ints, gpu_edges: Ints) -> Self:
         first, last = np.full((2, trace.uid.max() + 1), _NOT_LOADED, np.int32)
         first[trace.uid], last[trace.uid] = windows.extents(trace, steps, step)
         linked = (trace.kind >= Kind.RUNTIME) & (trace.correlation != 0)
@@ -80,7 +80,10 @@ class Places:
     def _of_others(self, events: list[_Other]) -> tuple[Ints, Ints]:
         start = nanoseconds([event.ts for event in events]) - self.origin_ns
         duration = nanoseconds([event.dur for event in events])
-        first, last = self.steps.at(start), self.steps.at(start + np.maximum(duration - 1, 0))
+        first, last = (
+            self.steps.core.at(start),
+            self.steps.core.at(start + np.maximum(duration - 1, 0)),
+        )
         on_gpu = np.array([event.cat == "gpu_user_annotation" for event in events])
         first[on_gpu] = last[on_gpu] = between(self.gpu_edges, (start + duration // 2)[on_gpu])
         links = [event.id if event.cat == "ac2g" else event.args.correlation for event in events]

@@ -25,7 +25,7 @@ from tracelens_inference import grammar, windows
 from tracelens_inference.grammar import Batch
 from tracelens_inference.options import InferenceOptions
 from tracelens_inference.pieces import Places, write_pieces
-from tracelens_inference.steps import Steps, any_steps, device_events
+from tracelens_inference.steps import ServerSteps, any_steps, device_events
 
 _INDEX = "execution_details"
 _PHASE_FOLDERS = {windows.DECODE_ONLY: "decode_only", windows.WITH_PREFILL: "prefilldecodemix"}
@@ -49,7 +49,7 @@ def split_trace(
         raise source.refuse("it is no PyTorch profiler trace", "Only those can be split.")
     trace, tree = pipeline.build_tree(trace)
     try:
-        steps = any_steps(trace, tree)
+        steps = any_steps(pipeline, trace, tree)
     except NotApplicable as why:
         raise source.refuse(why.reason, why.remedy) from None
 
@@ -75,7 +75,7 @@ def split_trace(
             raise source.refuse(f"{target} exists already", "Choose a new or empty folder.")
 
     launched = device_events(trace, tree)
-    step, edges = steps.of_events(trace, *launched), steps.edges(trace, *launched)
+    step, edges = steps.of_events(trace, *launched), steps.first_events(trace, *launched)
     again = Source(path, limits, progress and (lambda done: progress((1 + done) / 2)))
     counts = write_pieces(again, Places.of(trace, steps, step, edges), pieces)
     details = _details(trace, steps, step, pieces, counts)
@@ -106,8 +106,8 @@ def _safe(text: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", text, flags=re.ASCII).strip("_.")[:_NAME_PART_LENGTH]
 
 
-def _step_name(number: int, steps: Steps) -> str:
-    return f"{{base}}_annotation_iteration_{number}_{_safe(steps.names[number])}"
+def _step_name(number: int, steps: ServerSteps) -> str:
+    return f"{{base}}_annotation_iteration_{number}_{_safe(steps.core.name[number] or 'step')}"
 
 
 def _range_name(steps: range) -> str:
@@ -139,7 +139,7 @@ def _mix(batches: Sequence[Batch]) -> dict[str, Any]:
 
 
 def _details(
-    trace: Trace, steps: Steps, step: Ints, pieces: dict[Path, range], counts: Sequence[int]
+    trace: Trace, steps: ServerSteps, step: Ints, pieces: dict[Path, range], counts: Sequence[int]
 ) -> list[dict[str, Any]]:
     rows = np.flatnonzero(trace.on_device & (step >= 0))
     start, duration = trace.start[rows], trace.duration[rows]
@@ -159,7 +159,7 @@ def _details(
                 "num_gpu_events": int(own["size"].sum()),
                 "gpu_duration": int((own["end"] - own["start"]).sum()) / 1e3,
                 "gpu_busy_duration": int(own["busy"].sum()) / 1e3,
-                "steps": list(steps.names[window.start : window.stop]),
+                "steps": list(steps.core.name[window.start : window.stop]),
                 "phase": _mix(steps.batches[window.start : window.stop]),
                 "first_step": window.start,
                 "num_steps": len(window),

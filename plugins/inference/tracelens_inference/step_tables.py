@@ -19,20 +19,25 @@ from tracelens_core import (
 from tracelens_core.op_columns import DEVICE
 from tracelens_inference import grammar
 from tracelens_inference.graph_tables import replays_of
-from tracelens_inference.steps import annotated_steps, any_steps
+from tracelens_inference.steps import SERVER, ServerSteps, annotated_steps
 
 _PERCENTILES = (50, 90, 99)
 
 
 def inference_steps(report: Report) -> pd.DataFrame:
     trace, tree, replays = report.trace, report.tree, report.cached(replays_of)
-    # In a trace with no sign of a server, the calls that repeat are as likely to be layers.
-    steps = annotated_steps(trace) or (any_steps(trace, tree) if replays else None)
+    steps: ServerSteps | None = ServerSteps(report.steps)
+    if report.steps.found_by != SERVER:
+        # Graph replays are the only other sign of a server.
+        steps = annotated_steps(trace, tree) or (
+            steps if replays and len(report.steps) > 1 else None
+        )
     if not steps:
         raise NotApplicable("the trace has no steps of an inference server")
-    launch = report.work.events["launch"]
-    edges = steps.edges(trace, launch.index.to_numpy(), launch.to_numpy())
+    launch = report.work.all_events["launch"]
+    edges = steps.first_events(trace, launch.index.to_numpy(), launch.to_numpy())
     batches = steps.batches
+    numbers = range(len(steps)) if steps.core.found_by == "profiler" else steps.core.number
     counts = {
         "requests": [batch.requests for batch in batches],
         "prefill_requests": [batch.prefills for batch in batches],
@@ -41,14 +46,14 @@ def inference_steps(report: Report) -> pd.DataFrame:
         "prefill_tokens": [batch.sums.get("c_sq") for batch in batches],
         "decode_tokens": [batch.sums.get("g_sq") for batch in batches],
     }
-    table = pd.DataFrame({"step": range(len(steps)), "phase": [batch.phase for batch in batches]})
+    table = pd.DataFrame({"step": numbers, "phase": [batch.phase for batch in batches]})
     table = table.assign(**{name: pd.array(values, "Int64") for name, values in counts.items()})
     table["start_us"], table["duration_us"] = edges[:-1] / 1e3, np.diff(edges) / 1e3
-    launched = steps.at(trace.start[replays.launch] if replays else steps.start[:0])
+    launched = steps.core.at(trace.start[replays.launch] if replays else steps.core.host_start[:0])
     tail: dict[str, Any] = {
-        "host_us": (steps.end - steps.start) / 1e3,
+        "host_us": (steps.core.host_end - steps.core.host_start) / 1e3,
         "graph_launches": np.bincount(launched[launched >= 0], minlength=len(steps)),
-        "name": list(steps.names),
+        "name": list(steps.core.name),
     }
     tables = []
     for device, timeline in report.work.timelines.items():
@@ -103,7 +108,10 @@ def _section(report: Report) -> pd.DataFrame:
     return table.dropna(axis="columns", how="all")
 
 
-SUMMARY: list[Headline | Section] = [Headline(_headline), Section("Server steps", _section, 40)]
+SUMMARY: list[Headline | Section] = [
+    Headline(_headline),
+    Section("Server steps", _section, 40, id="server_steps"),
+]
 
 _PHASE = Column("phase", "", "prefill, decode, mixed (both in one step), diffusion or unknown.")
 TABLES = (
@@ -125,7 +133,7 @@ TABLES = (
             Column("idle_us", "µs", "The rest, which includes any wait for requests."),
             Column("host_us", "µs", "The length of its annotation on the host."),
             Column("graph_launches", "", "The graphs that it replayed."),
-            Column("name", "", "Its annotation, or else its first call."),
+            Column("name", "", "Its annotation, if it has one."),
             DEVICE,
         ),
         inference_steps,

@@ -1,49 +1,41 @@
-"""Finding a server's steps, and the step that each event belongs to."""
+"""A server's steps: finding their annotations, and the step that each event belongs to."""
 
 from collections.abc import Sequence
+from functools import cache, cached_property
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from tracelens_core import Kind, NotApplicable, Trace, Tree
-from tracelens_core.arrays import Ints, gather
-from tracelens_core.periods import find_period
-from tracelens_inference import codes, grammar
+from tracelens_core import Kind, NotApplicable, Pipeline, StepMarks, Steps, Trace, Tree
+from tracelens_core.arrays import Ints, gather, objects
+from tracelens_core.engine.steps import profiler_steps, steps_of
+from tracelens_inference import grammar
 from tracelens_inference.grammar import Batch
 
+SERVER = "server"
 _NEVER = np.iinfo(np.int64).max
 
 
-@attrs.frozen(eq=False)
-class Steps:
-    """In time order. `start` and `end` are on the host.
+@attrs.frozen(eq=False, slots=False)
+class ServerSteps:
+    """The core's steps, with what their names tell of each one's batch."""
 
-    A step owns all that is launched until the next begins, since servers sample outside the
-    annotation. The last one owns all until `stop`.
-    """
-
-    names: Sequence[str]
-    batches: Sequence[Batch]
-    start: Ints
-    end: Ints
-    stop: int = _NEVER
+    core: Steps
 
     def __len__(self) -> int:
-        return len(self.start)
+        return len(self.core)
 
-    def at(self, time: Ints) -> Ints:
-        """The step that owns each host time, or -1."""
-        step = np.searchsorted(self.start, time, side="right").astype(np.int32)
-        step -= 1
-        step[time >= self.stop] = -1
-        return step
+    @cached_property
+    def batches(self) -> Sequence[Batch]:
+        return _batches(self.core.name)
 
-    def edges(self, trace: Trace, events: Ints, launch: Ints) -> Ints:
-        """The edges of the steps on the GPU, which lags the host."""
+    def first_events(self, trace: Trace, events: Ints, launch: Ints) -> Ints:
+        """When each step's first GPU event began, and when the last step's work ended."""
         events, launch = events[launch >= 0], launch[launch >= 0]
-        step = self.at(trace.start[launch])
+        step = self.core.at(trace.start[launch])
         owned, step = events[step >= 0], step[step >= 0]
-        last = (trace.start[owned] + trace.duration[owned]).max(initial=self.start[-1])
+        last = (trace.start[owned] + trace.duration[owned]).max(initial=self.core.host_start[-1])
         edges = np.full(len(self) + 1, last)
         np.minimum.at(edges, step, trace.start[owned])
         return np.minimum.accumulate(edges[::-1])[::-1]
@@ -51,28 +43,52 @@ class Steps:
     def of_events(self, trace: Trace, events: Ints, launch: Ints) -> Ints:
         """Each row's step, or -1. `events` and `launch` are as `device_events` gives them.
 
-        A device event goes with its launch. One without goes by its time among the edges.
+        A device event goes with its launch. One without goes by its time on the device.
         """
-        step = self.at(trace.start)
+        step = self.core.at(trace.start)
         step[events] = gather(step, launch)
         if len(unlinked := events[launch < 0]):
-            step[unlinked] = between(self.edges(trace, events, launch), trace.start[unlinked])
+            edges = self.first_events(trace, events, launch)
+            step[unlinked] = between(edges, trace.start[unlinked])
         return step
 
 
-def device_events(trace: Trace, tree: Tree) -> tuple[Ints, Ints]:
-    """Their rows, and each one's launch or -1."""
-    events = np.flatnonzero(trace.on_device)
-    return events, tree.launches(trace, events)
+def _batches(names: Sequence[str | None] | NDArray[np.object_]) -> list[Batch]:
+    read = cache(grammar.read_step)
+    return [read(name or "") or Batch() for name in names]
 
 
-def between(edges: Ints, time: Ints) -> Ints:
-    """Which two edges each time lies between, or -1."""
-    return np.where(time < edges[-1], np.searchsorted(edges, time, side="right") - 1, -1)
+def marks(trace: Trace) -> StepMarks | None:
+    """For the `steps` hook. The profiler's steps stand, unless the server's are finer."""
+    if not (own := _annotations(trace)):
+        return None
+    profiled = profiler_steps(trace)
+    if not profiled or len(profiled.start) < len(own.start):
+        return own
+    first = np.searchsorted(own.start, profiled.start)
+    first[gather(np.append(own.start, _NEVER), first) >= profiled.end] = -1
+    return attrs.evolve(profiled, phase=list(gather(objects(own.phase or ()), first, None)))
 
 
-def annotated_steps(trace: Trace) -> Steps | None:
-    """Where annotations nest, a detailed one wins, and then the innermost."""
+def annotated_steps(trace: Trace, tree: Tree) -> ServerSteps | None:
+    own = _annotations(trace)
+    return ServerSteps(steps_of(trace, tree, own)) if own else None
+
+
+def any_steps(pipeline: Pipeline, trace: Trace, tree: Tree) -> ServerSteps:
+    """A server's steps, else any that the core finds."""
+    if steps := annotated_steps(trace, tree):
+        return steps
+    if len(found := pipeline.steps(trace, tree)) > 1:
+        return ServerSteps(found)
+    raise NotApplicable(
+        "the trace has no step annotations, and no work that repeats",
+        "Use the server's own profiler switch, or call the profiler's step().",
+    )
+
+
+def _annotations(trace: Trace) -> StepMarks | None:
+    """Where they nest, a detailed one wins, and then the innermost."""
     rows = np.flatnonzero(trace.kind == Kind.ANNOTATION)
     names = {int(n): trace.names[n] for n in np.unique(trace.name[rows])}
     read = {n: grammar.read_step(name) for n, name in names.items() if grammar.names_a_step(name)}
@@ -88,13 +104,20 @@ def annotated_steps(trace: Trace) -> Steps | None:
         more = _clear_of(trace, _innermost(trace, rows[np.isin(trace.name[rows], rank)]), chosen)
         chosen = np.append(chosen, more)
         chosen = chosen[np.argsort(trace.start[chosen], kind="stable")]
-    batches = [read[n] or Batch() for n in trace.name[chosen].tolist()]
-    return _spans(trace, chosen, batches)
+    start, name = trace.start[chosen], list(trace.names[trace.name[chosen]])
+    phase = [batch.phase for batch in _batches(name)]
+    return StepMarks(SERVER, start, start + trace.duration[chosen], name=name, phase=phase)
 
 
-def _spans(trace: Trace, rows: Ints, batches: Sequence[Batch]) -> Steps:
-    start = trace.start[rows]
-    return Steps(list(trace.names[trace.name[rows]]), batches, start, start + trace.duration[rows])
+def device_events(trace: Trace, tree: Tree) -> tuple[Ints, Ints]:
+    """Their rows, and each one's launch or -1."""
+    events = np.flatnonzero(trace.on_device)
+    return events, tree.launches(trace, events)
+
+
+def between(edges: Ints, time: Ints) -> Ints:
+    """Which two edges each time lies between, or -1."""
+    return np.where(time < edges[-1], np.searchsorted(edges, time, side="right") - 1, -1)
 
 
 def _innermost(trace: Trace, rows: Ints) -> Ints:
@@ -112,40 +135,3 @@ def _clear_of(trace: Trace, rows: Ints, others: Ints) -> Ints:
     ended = np.searchsorted(trace.start[others] + trace.duration[others], start, side="right")
     clear: Ints = rows[begun <= ended]
     return clear
-
-
-def any_steps(trace: Trace, tree: Tree) -> Steps:
-    """A server's steps, else the profiler's, else the calls that repeat."""
-    if steps := annotated_steps(trace):
-        return steps
-    if len(trace.steps) > 1:
-        return _spans(trace, trace.steps, [Batch()] * len(trace.steps))
-    if steps := _repeating_steps(trace, tree):
-        codes.STEPS_BY_REPETITION.record(trace.diagnostics, count=len(steps))
-        return steps
-    raise NotApplicable(
-        "the trace has no step annotations, and no calls that repeat",
-        "Use the server's own profiler switch, or call the profiler's step().",
-    )
-
-
-def _repeating_steps(trace: Trace, tree: Tree) -> Steps | None:
-    """From the top down, the first calls that repeat and launch over half of the GPU events."""
-    before = np.append(0, np.cumsum(trace.on_device))
-    below = before[tree.stop] - before[:-1]
-    callers = np.flatnonzero((below > 0) & ~trace.on_device & ~trace.grafted)
-    level = callers[tree.parent[callers] < 0]
-    if not len(level):
-        return None
-    half = below[level].sum() / 2
-    level = level[trace.thread[level] == np.bincount(trace.thread[level], below[level]).argmax()]
-    while below[level].sum() > half:
-        period = find_period(trace.name[level])
-        if period and below[level[period.start : period.stop]].sum() > half:
-            rounds = level[period.start : period.stop].reshape(period.repeats, period.length)
-            first, last = rounds[:, 0], rounds[:, -1]
-            end = trace.start[last] + trace.duration[last]
-            names = list(trace.names[trace.name[first]])
-            return Steps(names, [Batch()] * len(first), trace.start[first], end, int(end[-1]))
-        level = callers[tree.parent[callers] == level[below[level].argmax()]]
-    return None

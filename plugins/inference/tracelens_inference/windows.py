@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from tracelens_core import Diagnostics, Kind, NotApplicable, Trace, Tree, prune
+from tracelens_core import Diagnostics, Kind, NotApplicable, Pipeline, Trace, Tree, prune
 from tracelens_core.arrays import Ints, Mask
 from tracelens_inference import codes
 from tracelens_inference.grammar import Batch
 from tracelens_inference.options import InferenceOptions
-from tracelens_inference.steps import Steps, any_steps, device_events
+from tracelens_inference.steps import ServerSteps, any_steps, device_events
 
 MIXED, DECODE_ONLY, WITH_PREFILL = "mixed", "decode_only", "prefilldecode"
 
@@ -88,11 +88,11 @@ def _most_typical(region: range, length: int, share: float, prefill: Mask, reque
     return max((region[first : first + length] for first in firsts), key=merit)
 
 
-def extents(trace: Trace, steps: Steps, step: Ints) -> tuple[Ints, Ints]:
+def extents(trace: Trace, steps: ServerSteps, step: Ints) -> tuple[Ints, Ints]:
     """The first and last step that each row needs. A call goes with its start, a span whole."""
     spans = np.flatnonzero((trace.kind <= Kind.FRAME) & (trace.duration > 0))
     last = step.copy()
-    last[spans] = steps.at(trace.start[spans] + trace.duration[spans] - 1)
+    last[spans] = steps.core.at(trace.start[spans] + trace.duration[spans] - 1)
     return step, last
 
 
@@ -100,14 +100,16 @@ def inside(window: range, first: Ints, last: Ints) -> Mask:
     return (window.start <= first) & (first <= last) & (last < window.stop)
 
 
-def crop(options: InferenceOptions, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
+def crop(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
     try:
-        steps = any_steps(trace, tree)
+        steps = any_steps(pipeline, trace, tree)
     except NotApplicable as why:
         message = f"The whole trace was analysed, because {why.reason}."
         codes.NO_STEADY_STATE.record(trace.diagnostics, message, remedy=why.remedy)
         return trace, tree
-    window = steady_windows(steps.batches, options, trace.diagnostics)[MIXED]
+    window = steady_windows(steps.batches, pipeline.options(InferenceOptions), trace.diagnostics)[
+        MIXED
+    ]
     codes.STEADY_STATE.record(
         trace.diagnostics,
         f"Only steps {window.start} to {window[-1]} of {len(steps)} were analysed.",
@@ -119,6 +121,6 @@ def crop(options: InferenceOptions, trace: Trace, tree: Tree) -> tuple[Trace, Tr
         if "correlation" in table:
             side[name] = table[table["correlation"].isin(trace.correlation)]
         elif "start" in table:
-            at = steps.at(table["start"].to_numpy())
+            at = steps.core.at(table["start"].to_numpy())
             side[name] = table[inside(window, at, at)]
     return attrs.evolve(trace, side={name: t for name, t in side.items() if len(t)}), tree

@@ -44,4 +44,11 @@ def tracelens_summary(pipeline: Pipeline) -> Iterator[Section]:
     if pipeline.options(SourceOptions).source_root:
         from tracelens_kernel_source.views import section
 
-        yield Section("Where the top kernels are defined", section, 55, scope="any", needs=(NAME,))
+        yield Section(
+            "Where the top kernels are defined",
+            section,
+            55,
+            id="kernel_sources",
+            scope="any",
+            needs=(NAME,),
+        )

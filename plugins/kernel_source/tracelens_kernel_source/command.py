@@ -34,7 +34,7 @@ _ROWS_SHOWN = 20
 @click.command(
     "kernel-source",
     cls=PipelineCommand,
-    shows=("jobs", "executor", "source_root"),
+    shows=("steps", "range", "within", "jobs", "executor", "source_root"),
     short_help="Find the file and line that define a kernel.",
 )
 @click.argument("trace", required=False)

@@ -7,15 +7,28 @@ from typing import TYPE_CHECKING
 import lazy_loader  # type: ignore[import-untyped,unused-ignore]
 
 from tracelens_core import hookimpl
+from tracelens_perfmodels.hooks import Hooks, OpFamily
 
 if TYPE_CHECKING:
     import click
 
-    from tracelens_core import Cost, Headline, OpCall, Section, Table
+    from tracelens_core import Cost, Headline, OpCall, Pipeline, Section, Table
     from tracelens_perfmodels.estimates import Estimate, attention, convolution, gemm
 
-__all__ = ["Estimate", "attention", "convolution", "gemm"]
+__all__ = ["Estimate", "OpFamily", "attention", "convolution", "gemm"]
 __getattr__ = lazy_loader.attach(__name__, submod_attrs={"estimates": __all__})[0]
+
+
+@hookimpl
+def tracelens_hookspecs() -> type:
+    return Hooks
+
+
+@hookimpl
+def tracelens_perfmodels_families() -> list[OpFamily]:
+    from tracelens_perfmodels.families import TABLES
+
+    return [OpFamily(name, description) for name, description in TABLES.items()]
 
 
 @hookimpl
@@ -33,10 +46,11 @@ def tracelens_classify_op(name: str) -> str | None:
 
 
 @hookimpl
-def tracelens_analysers() -> list[Table]:
+def tracelens_analysers(pipeline: Pipeline) -> list[Table]:
     from tracelens_perfmodels.tables import by_family, host, unified
 
-    return [*unified.TABLES, *by_family.TABLES, *host.TABLES]
+    families = [family for _, family in pipeline.collect("perfmodels_families")]
+    return [*unified.TABLES, *by_family.tables(families), *host.TABLES]
 
 
 @hookimpl

@@ -11,6 +11,7 @@ import click
 
 from tracelens_core.base.terminal import print_json
 from tracelens_core.cli.flags import json_flag
+from tracelens_core.model.vocabulary import Bound
 from tracelens_core.text import format_bytes, format_time
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def _print(estimate: Estimate, as_json: bool) -> None:
         print_json(attrs.asdict(estimate))
         return
     if estimate.roofline_time_us is not None and estimate.bound:
-        bound = estimate.bound.lower().replace("_", "-")
+        bound = Bound.of_roofline(estimate.bound)
         limit = f"{format_time(estimate.roofline_time_us)} on {estimate.arch}, {bound}"
         limit += f" ({estimate.peak_basis} peak)"
     elif estimate.arch:

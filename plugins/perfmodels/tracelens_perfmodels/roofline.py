@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from tracelens_core.model.vocabulary import Bound
+
 if TYPE_CHECKING:
     from tracelens_core import Arch, Cost
 
-COMPUTE_BOUND, MEMORY_BOUND = "COMPUTE_BOUND", "MEMORY_BOUND"
-# Past this share of its roofline, a result says more about the model or the cache than the op.
-SUSPECT_PCT = 110
+COMPUTE_BOUND, MEMORY_BOUND = Bound.COMPUTE.in_roofline, Bound.MEMORY.in_roofline
 
 
 class Roofline(NamedTuple):

@@ -30,7 +30,12 @@ _DEFAULT_TOP, _ROWS_SHOWN = 10, 20
 
 @click.command(
     cls=PipelineCommand,
-    shows=("capture_folder",),
+    shows=(
+        "steps",
+        "range",
+        "within",
+        "capture_folder",
+    ),
     short_help="Write a script that runs a trace's ops again.",
 )
 @click.argument("trace")

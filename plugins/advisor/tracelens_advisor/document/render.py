@@ -16,6 +16,7 @@ from tracelens_advisor.finding import (
     Finding,
     OpRow,
 )
+from tracelens_core.model.vocabulary import Bound
 
 _ICONS = ("🔴", "🟡", "🟢")
 _END = "<!-- impact-end -->"
@@ -232,7 +233,7 @@ def _data_row(op: OpRow) -> list[Cell]:
     if op.efficiency_pct is not None and peak:
         unit = "TFLOPS" if op.peak_tflops else "TB/s"
         efficiency = f"{op.efficiency_pct:.2f}% of {round(peak, 2):g} {unit}"
-    ratio, bound = number(op.flops_per_byte), op.bound and f"{op.bound}-bound"
+    ratio, bound = number(op.flops_per_byte), op.bound and Bound[op.bound.upper()].value
     cells: list[Cell] = [
         op.op,
         op.args,

@@ -9,9 +9,9 @@ import attrs
 
 from tracelens_advisor.wording import Tensor
 from tracelens_core import dtype_of
+from tracelens_core.model.vocabulary import Bound, Category
 from tracelens_core.text import format_time
 
-SHORT_KERNEL_US = 10
 _ALIGNMENT_BYTES = 16
 _MIN_TILE_FILL, _MIN_WAVE_FILL = 0.8, 0.7
 _DEEP_K = 8  # times the larger of M and N
@@ -31,6 +31,7 @@ class Call:
     category: str
     bound: str
     mean_us: float
+    is_short: bool = False
     tensors: Sequence[Tensor] = ()
     kernels: Mapping[str, float] = attrs.field(factory=dict)
     spec: str = ""
@@ -49,7 +50,7 @@ class Cause(NamedTuple):
 
 
 def fp32(call: Call) -> Cause | None:
-    if call.spec != "matrix_fp32" or call.bound != "compute":
+    if call.spec != "matrix_fp32" or call.bound != Bound.COMPUTE.limit:
         return None
     return Cause(
         "runs in fp32",
@@ -62,7 +63,7 @@ def fp32(call: Call) -> Cause | None:
 def misaligned(call: Call) -> Cause | None:
     sizes = call.sizes("N", "K")
     dtype = dtype_of(call.spec.removeprefix("matrix_"))
-    if call.category != "GEMM" or not sizes or not dtype:
+    if call.category != Category.GEMM or not sizes or not dtype:
         return None
     multiple = _ALIGNMENT_BYTES * 8 // dtype.bits
     odd = {name: n for name, n in zip("NK", sizes, strict=True) if n % multiple and n > _SKINNY}
@@ -80,7 +81,7 @@ def misaligned(call: Call) -> Cause | None:
 
 def tile_quantisation(call: Call) -> Cause | None:
     fill, sizes = call.tiling.get("tile_eff"), call.sizes("M", "N")
-    if fill is None or not sizes or fill >= _MIN_TILE_FILL or call.bound != "compute":
+    if fill is None or not sizes or fill >= _MIN_TILE_FILL or call.bound != Bound.COMPUTE.limit:
         return None
     tile_n, tile_m = call.tiling["tile"][:2]
     return Cause(
@@ -106,7 +107,12 @@ def wave_quantisation(call: Call) -> Cause | None:
 
 def skinny(call: Call) -> Cause | None:
     sizes = call.sizes("M", "N", "K")
-    if call.category != "GEMM" or call.bound != "memory" or not sizes or min(sizes) > _SKINNY:
+    if (
+        call.category != Category.GEMM
+        or call.bound != Bound.MEMORY.limit
+        or not sizes
+        or min(sizes) > _SKINNY
+    ):
         return None
     return Cause(
         "is too thin for the matrix units",
@@ -118,7 +124,7 @@ def skinny(call: Call) -> Cause | None:
 def transposes(call: Call) -> Cause | None:
     time_us = sum(time for name, time in call.kernels.items() if _TRANSPOSE.search(name))
     share = time_us / (sum(call.kernels.values()) or 1)
-    if not call.category.startswith("CONV") or share <= _MIN_TRANSPOSE_SHARE:
+    if not Category.CONV.covers(call.category) or share <= _MIN_TRANSPOSE_SHARE:
         return None
     return Cause(
         "pays for layout transposes",
@@ -146,7 +152,7 @@ def narrow_convolution(call: Call) -> Cause | None:
 
 def short_sequences(call: Call) -> Cause | None:
     sizes = call.sizes("N_Q", "N_KV")
-    if not call.category.startswith("SDPA") or not sizes or max(sizes) >= _SHORT_SEQUENCE:
+    if not Category.SDPA.covers(call.category) or not sizes or max(sizes) >= _SHORT_SEQUENCE:
         return None
     return Cause(
         "works on short sequences",
@@ -157,7 +163,7 @@ def short_sequences(call: Call) -> Cause | None:
 
 def odd_heads(call: Call) -> Cause | None:
     size = call.params.get("d_h_qk")
-    if not call.category.startswith("SDPA") or not size or size in _TUNED_HEAD_SIZES:
+    if not Category.SDPA.covers(call.category) or not size or size in _TUNED_HEAD_SIZES:
         return None
     return Cause(
         "has an unusual head size",
@@ -167,7 +173,7 @@ def odd_heads(call: Call) -> Cause | None:
 
 
 def strided(call: Call) -> Cause | None:
-    if call.spec.startswith("matrix") or call.bound != "memory":
+    if call.spec.startswith("matrix") or call.bound != Bound.MEMORY.limit:
         return None
     full = [one for one in call.tensors if one.strides and one.shape == call.tensors[0].shape]
     if len({_fastest_axis(one) for one in full}) < 2:
@@ -185,7 +191,7 @@ def _fastest_axis(tensor: Tensor) -> int:
 
 
 def too_small(call: Call) -> Cause | None:
-    if call.mean_us >= SHORT_KERNEL_US:
+    if not call.is_short:
         return None
     return Cause(
         "is too small to fill the GPU",
@@ -230,7 +236,7 @@ def general_advice(category: str) -> str:
 def explain(call: Call) -> Cause:
     causes = [cause for rule in _RULES if (cause := rule(call))][:_MAX_REASONS]
     if not causes:
-        limit = "arithmetic rate" if call.bound == "compute" else "memory bandwidth"
+        limit = "arithmetic rate" if call.bound == Bound.COMPUTE.limit else "memory bandwidth"
         return Cause(
             f"runs below its {call.bound} roofline",
             f"The {limit} limits it, but its shapes do not show why it falls short of that.",

@@ -7,22 +7,22 @@ import numpy as np
 
 from tracelens_advisor import finding, wording
 from tracelens_advisor.columns import Columns, as_records, take
-from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact, Lead
+from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact, LazyFinding
 from tracelens_advisor.rules.causes import Call, explain, general_advice
 from tracelens_advisor.workload import Workload, predicted_gain
+from tracelens_core import RunOptions
 from tracelens_core.arrays import Ints, Mask, gather, group_rows, lookup
+from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_time
 
 # Behind the graph-replay gate, kernels with no op are listed down to this share, up to this many.
 FLOOR_PCT, MAX_KERNELS = 0.5, 40
-# Past this share of its roofline, it is the model that is wrong.
-SUSPECT_PCT = 110
 _BANDS_PCT = (30, 60)
-_READ_WEIGHTS = ("GEMM", "GroupedGEMM", "MoE")
+_READ_WEIGHTS = (Category.GEMM, Category.GROUPED_GEMM, Category.MOE)
 
 
 class Outcome(NamedTuple):
-    leads: list[Lead]
+    leads: list[LazyFinding]
     dropped: int  # kernels with no op, below the floor or past the cap
 
 
@@ -57,12 +57,14 @@ def leads(work: Workload, free: Mask) -> Outcome:
     return Outcome(found, dropped)
 
 
-def _lead(work: Workload, free: Mask, estimate: str, ops: Columns) -> Lead:
+def _lead(work: Workload, free: Mask, estimate: str, ops: Columns) -> LazyFinding:
     mid = finding.low_and_mid(estimate)[1]
     saved = gather(ops["saving"], lookup(ops["key"], work.calls["key"]), 0) * free * mid
     gain_pct = predicted_gain(work.report, work.factors(1 - saved))
     saving_us = mid * ops["saving_us"].sum() / work.devices
-    return Lead(gain_pct, saving_us, partial(_finding, work, estimate, ops, gain_pct, saving_us))
+    return LazyFinding.worth(
+        gain_pct, saving_us, partial(_finding, work, estimate, ops, gain_pct, saving_us)
+    )
 
 
 def _finding(
@@ -82,12 +84,13 @@ def _finding(
             Call(
                 category=top["category"],
                 bound=top["bound"],
-                mean_us=top["time_us"] / top["calls"],
+                mean_us=(mean_us := top["time_us"] / top["calls"]),
+                is_short=mean_us < work.report.pipeline.options(RunOptions).short_kernel_us,
                 tensors=tensors,
                 kernels=work.kernel_times[top["key"]],
                 spec=model.get("Compute Spec") or "",
                 params=model.get("perf_params") or {},
-                tiling=work.tilings.get(top["key"], {}) if top["category"] == "GEMM" else {},
+                tiling=work.tilings.get(top["key"], {}) if top["category"] == Category.GEMM else {},
             )
         )
         title, reason, action = f"{name} {cause.title}", cause.reason, cause.action
@@ -104,7 +107,7 @@ def _finding(
             f" {wording.counted(len(rows) - 1, 'similar row')}: {format_time(rest_us)} more."
         )
 
-    is_unknown = work.is_gated and not top["has_op"] and top["category"] == "other"
+    is_unknown = work.is_gated and not top["has_op"] and top["category"] == Category.OTHER
     return Finding(
         tier=finding.COMPUTE,
         category="unknown" if is_unknown else wording.category_name(top["category"]),

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from tracelens_advisor import finding, wording
 from tracelens_advisor.columns import Columns, as_records, take
-from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact, Lead
+from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact, LazyFinding
 from tracelens_advisor.workload import Workload, labels, predicted_gain
 from tracelens_core import NotApplicable
 from tracelens_core.arrays import Floats, Ints, Mask, gather, objects, ranges, sort_order
+from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_time
 
-_LIGHT = ["elementwise", "reduce", "copy", "softmax", "fill"]
+_LIGHT = [Category.ELEMENTWISE, Category.REDUCE, Category.COPY, Category.SOFTMAX, Category.FILL]
 _COPY = re.compile(r"copy|clone|contiguous")
 _TELLING_NAME = re.compile(r"attention|attn|norm|mlp|rope|rotary|silu", re.IGNORECASE)
 # How much of the shorter of its memory and matrix time a fused kernel fails to hide.
@@ -66,7 +67,7 @@ class _Runs(NamedTuple):
     is_modelled: Mask
 
 
-def leads(work: Workload) -> tuple[list[Lead], Mask]:
+def leads(work: Workload) -> tuple[list[LazyFinding], Mask]:
     """What can be fused, and which calls are left for other rules."""
     line = _line(work)
     found, free = [], np.ones(len(work), bool)
@@ -112,11 +113,13 @@ def _sums(values: NDArray[Any], first: Ints, stop: Ints) -> Floats:
 
 def _attention(work: Workload, line: Columns) -> _Runs:
     """A product, light ops with a softmax of its result, and a product that reads as much."""
-    named, products = work.report.trace.named, np.flatnonzero(line["category"] == "GEMM")
+    named, products = work.report.trace.named, np.flatnonzero(line["category"] == Category.GEMM)
     first, last = products[:-1], products[1:]
     result = line["product"][first]
     run, member = ranges(first + 1, last)
-    is_scores = (line["category"][member] == "softmax") & (line["largest"][member] == result[run])
+    is_scores = (line["category"][member] == Category.SOFTMAX) & (
+        line["largest"][member] == result[run]
+    )
     is_scores &= ~named(lambda name: "log_softmax" in name, line["row"][member])  # that is a loss
     fits = np.bincount(run, is_scores, len(first)) == 1
     fits &= _sums(~line["is_light"], first + 1, last) == 0
@@ -163,8 +166,10 @@ def _chains(_: Workload, line: Columns) -> _Runs:
     """Light ops, each of which can read the last one's result. A repeated call is a loop."""
     last = _before(line, "is_light", "free", "key", "category", "largest", "total")
     feeds = (line["largest"] == last["largest"]) | (line["smallest"] == last["largest"])
-    feeds |= (last["category"] == "copy") & (line["largest"] == last["total"])
-    feeds |= (last["category"] == "reduce") & (last["largest"] % line["smallest"].clip(1) == 0)
+    feeds |= (last["category"] == Category.COPY) & (line["largest"] == last["total"])
+    feeds |= (last["category"] == Category.REDUCE) & (
+        last["largest"] % line["smallest"].clip(1) == 0
+    )
     linked = feeds & last["follows"] & (line["key"] != last["key"]) & (line["largest"] > 0)
     linked &= line["is_light"] & line["free"] & last["is_light"] & last["free"]
     place = np.arange(len(linked))
@@ -181,7 +186,11 @@ def _chains(_: Workload, line: Columns) -> _Runs:
 def _epilogues(work: Workload, line: Columns) -> _Runs:
     """An elementwise op on the whole result of the product before it, which is not claimed."""
     last = _before(line, "category", "product")
-    fits = (line["category"] == "elementwise") & line["free"] & (last["category"] == "GEMM")
+    fits = (
+        (line["category"] == Category.ELEMENTWISE)
+        & line["free"]
+        & (last["category"] == Category.GEMM)
+    )
     fits &= (line["largest"] == last["product"]) & (line["largest"] > 0) & last["follows"]
     first = np.flatnonzero(fits)
     first = first[~work.report.trace.named(_COPY.search, line["row"][first])]
@@ -211,7 +220,7 @@ def _sites(work: Workload, line: Columns, runs: _Runs) -> Iterator[Columns]:
             yield take(line, member[number == one]) | take(more, number == one)
 
 
-def _lead(work: Workload, pattern: _Pattern, members: Columns) -> Lead:
+def _lead(work: Workload, pattern: _Pattern, members: Columns) -> LazyFinding:
     estimate = ROOFLINE if members["modelled"].all() else MEASURED
     mid = finding.low_and_mid(estimate)[1]
     kept = np.ones(len(work))
@@ -224,7 +233,7 @@ def _lead(work: Workload, pattern: _Pattern, members: Columns) -> Lead:
     gain_pct = predicted_gain(work.report, factors)
     saving_us = mid * members["saving_us"].sum() / work.devices
     describe = partial(_finding, work, pattern, members, estimate, gain_pct, saving_us)
-    return Lead(gain_pct, saving_us, describe)
+    return LazyFinding.worth(gain_pct, saving_us, describe)
 
 
 def _finding(
@@ -244,7 +253,8 @@ def _finding(
     shape = f" on {max(tensors, key=lambda one: math.prod(one.shape))}" if tensors else ""
     place = work.place(top["row"])
     signs = bool(_TELLING_NAME.search(place or "")) + (
-        any(call["category"] in ("softmax", "reduce") for call in example) or len(set(names)) > 2
+        any(call["category"] in (Category.SOFTMAX, Category.REDUCE) for call in example)
+        or len(set(names)) > 2
     )
     chosen = np.zeros(len(work), bool)
     chosen[members["call"]] = True

@@ -9,10 +9,9 @@ import numpy as np
 from tracelens_advisor import finding
 from tracelens_advisor.columns import Columns, take
 from tracelens_advisor.finding import Finding
-from tracelens_advisor.rules.causes import SHORT_KERNEL_US
 from tracelens_advisor.setting import Setting
 from tracelens_advisor.workload import labels
-from tracelens_core import Kind, Report
+from tracelens_core import Kind, Report, RunOptions
 from tracelens_core.arrays import gather, totals_by
 from tracelens_core.text import format_time, short_frame
 
@@ -96,6 +95,7 @@ def findings(report: Report, setting: Setting) -> Iterator[Finding]:
     found, hint = [], "install the bottlenecks plugin."
     if gaps is not None:
         columns = {str(name): column.to_numpy() for name, column in gaps.items()}
+        idle_us = columns["idle_us"].sum() / len(report.work.timelines)  # less with --within
         found = _claimed_once(sorted(_by_cause(report, columns), key=lambda one: -one.time_us))
         has_stacks = (trace.kind == Kind.FRAME).any()
         hint = "see idle_attribution." if has_stacks else "record host events with Python stacks."
@@ -103,10 +103,11 @@ def findings(report: Report, setting: Setting) -> Iterator[Finding]:
         found.append(rest)
 
     durations = trace.duration[trace.kind == Kind.KERNEL]
-    kernels, short = len(durations), int((durations < SHORT_KERNEL_US * 1e3).sum())
+    short_us = report.pipeline.options(RunOptions).short_kernel_us
+    kernels, short = len(durations), int((durations < short_us * 1e3).sum())
     counts = (
         ("Kernels", f"{kernels}", False),
-        (f"Kernels under {SHORT_KERNEL_US} µs", f"{short}", 2 * short > kernels),
+        (f"Kernels under {short_us:g} µs", f"{short}", 2 * short > kernels),
     )
     launches = report.work.events["launch"].to_numpy()
     for one in found:
@@ -118,7 +119,7 @@ def findings(report: Report, setting: Setting) -> Iterator[Finding]:
         elif one.category == _SYNC and _generates_tokens(report):
             action = _IN_A_SERVER
         if one.category in (_OVERHEAD, UNEXPLAINED):
-            evidence += f" Kernels under {SHORT_KERNEL_US} µs: {short:,} of {kernels:,}."
+            evidence += f" Kernels under {short_us:g} µs: {short:,} of {kernels:,}."
         yield attrs.evolve(one, action=action, evidence=evidence, measures=one.measures + counts)
 
 

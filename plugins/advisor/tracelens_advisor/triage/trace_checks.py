@@ -12,6 +12,7 @@ from tracelens_advisor.triage.issue import Check, Issue
 from tracelens_advisor.workload import Workload, timeline_us
 from tracelens_core import Kind, Report
 from tracelens_core.base import codes
+from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_bytes
 
 _MIN_BYTES, _MAX_BYTES = 100e3, 5e9
@@ -74,7 +75,7 @@ def _significant_ops(work: Workload) -> Iterator[Issue]:
         if not op["has_op"]:
             yield Check.SYNTHETIC_OP, evidence
             continue
-        if op["category"] == "other":
+        if op["category"] == Category.OTHER:
             yield Check.UNCLASSIFIED_OP, evidence
         if op["flops"] is None and op["bytes"] is None:
             yield Check.NO_THROUGHPUT, evidence

@@ -1,7 +1,7 @@
 // Starts the page: the theme, the sections and the navigation.
 
 const CHARTS = { stackedBars, timeline, memoryCurve, waitHeatmap, roofline, waterfalls, changedOps };
-const TREES = { flameGraph, drillDown };
+const TREES = { flameGraph, drillDown, paragraphs, smallTable };
 const sections = [...document.querySelectorAll("[data-drawn-by]")];
 const drawnAs = (kinds) => sections.filter((section) => section.dataset.drawnBy in kinds);
 

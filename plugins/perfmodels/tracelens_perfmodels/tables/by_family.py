@@ -1,6 +1,6 @@
 """A roofline table for each family of ops, with the sizes that the model read as columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from tracelens_core.op_columns import (
     STATS,
 )
 from tracelens_perfmodels import families
+from tracelens_perfmodels.hooks import OpFamily
 from tracelens_perfmodels.tables import columns, tiles
 from tracelens_perfmodels.tables.asking import is_modelled
 from tracelens_perfmodels.tables.columns import KERNEL_TIME, declared, stats
@@ -135,8 +136,8 @@ _OVERLAP = tuple(
 )
 
 
-def _tables() -> Iterator[Table]:
-    for family, what in families.TABLES.items():
+def tables(offered: Iterable[OpFamily]) -> Iterator[Table]:
+    for family, what in map(attrs.astuple, offered):
         own = _COLUMNS + (tiles.COLUMNS if family == families.GEMM.table else ())
         sizes = tuple(f"param: {size}" for size in "MNK" if family == families.GEMM.table)
         preview = (*(sizes or ("name", "name_count")), f"{KERNEL_TIME}_sum", "Pct Roofline_mean")
@@ -150,6 +151,3 @@ def _tables() -> Iterator[Table]:
             on_request=True,
             preview=preview,
         )
-
-
-TABLES = tuple(_tables())

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from tracelens_core import CallGroups, Column
 from tracelens_core.arrays import gather
+from tracelens_core.engine.shared_tables import SUSPECT_PCT
 from tracelens_core.op_columns import STATS, stat_columns
-from tracelens_perfmodels.roofline import SUSPECT_PCT
 from tracelens_perfmodels.tables.costing import Costing, field
 
 KERNEL_TIME = "Kernel Time (µs)"

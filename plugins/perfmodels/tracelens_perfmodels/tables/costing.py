@@ -1,6 +1,5 @@
 """The calls that every table here shares: each GPU event under one op, with that op's cost."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,12 +10,14 @@ from numpy.typing import NDArray
 
 from tracelens_core import Arch, Calls, Cost, NotApplicable, OpCall, Report, Role
 from tracelens_core.arrays import Ints, categorical, gather, objects
-from tracelens_perfmodels.roofline import SUSPECT_PCT, Roofline, roofline
+from tracelens_core.engine.cropping import CLIPPED
+from tracelens_core.engine.shared_tables import SUSPECT_PCT
+from tracelens_core.model.names import copy_direction
+from tracelens_perfmodels.roofline import Roofline, roofline
 from tracelens_perfmodels.tables import doubts
 from tracelens_perfmodels.tables.asking import Answers, ask, is_modelled, outermost
 from tracelens_perfmodels.tables.tiles import tiling
 
-_OVER_A_LINK = re.compile(r"HtoD|DtoH|PtoP|HOST_TO|TO_HOST")
 _THREAD = ("process_name", "process_label", "thread_name")
 
 
@@ -119,7 +120,7 @@ def _replaced(column: "pd.Series[Any]", at: Ints, texts: Iterable[str | None], i
 
 def _roofline(call: OpCall, cost: Cost | None, arch: Arch | None) -> Roofline | None:
     # A copy to or from another memory waits for the link, of which a spec says nothing.
-    if cost is None or arch is None or any(map(_OVER_A_LINK.search, call.kernels)):
+    if cost is None or arch is None or any(map(copy_direction, call.kernels)):
         return None
     return roofline(cost, arch)
 
@@ -130,7 +131,10 @@ def _figures(
     flops, moved = (field(costs, name).astype(float)[answer] for name in ("flops", "bytes"))
     least = field(rooflines, "time_us").astype(float)[answer]
     time = calls.frame["time_us"].to_numpy()
-    time = np.where(time > 0, time, np.nan)
+    # A call that the selection cut short would seem to do all its work in the time that is left.
+    clipped = calls.work.trace.side.get(CLIPPED, pd.DataFrame({"uid": []}))["uid"]
+    is_whole = ~calls.frame["uid"].isin(clipped).to_numpy()
+    time, least = np.where((time > 0) & is_whole, time, np.nan), np.where(is_whole, least, np.nan)
     call, role, added = (calls.events[name].to_numpy() for name in ("call", "role", "time"))
     share = 100 * least / time
     return {

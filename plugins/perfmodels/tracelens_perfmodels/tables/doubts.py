@@ -9,10 +9,11 @@ import pandas as pd
 from tracelens_core import Arch, Cost, Diagnostics
 from tracelens_core.arrays import Floats, Mask, totals_by
 from tracelens_core.base.diagnostics import MATERIAL_PCT, Code
+from tracelens_core.engine.shared_tables import SUSPECT_PCT
 from tracelens_core.text import listing
 from tracelens_perfmodels import codes
 from tracelens_perfmodels.formulas.common import ASSUMED, UNREADABLE
-from tracelens_perfmodels.roofline import MEMORY_BOUND, SUSPECT_PCT, is_matrix, roofline
+from tracelens_perfmodels.roofline import MEMORY_BOUND, is_matrix, roofline
 
 
 def count(
@@ -48,7 +49,7 @@ def count(
     if arch is None:
         return
 
-    lacking = (calls["bytes"].to_numpy() > 0) & np.isnan(calls["roofline_time_us"].to_numpy())
+    lacking = (calls["TB/s"].to_numpy() > 0) & np.isnan(calls["roofline_time_us"].to_numpy())
     for spec, some in by_text(lambda cost: cost.compute_spec if is_matrix(cost) else None):
         what = f"{arch.name} has no {spec} peak or no bandwidth"
         note(codes.NO_PEAK, some & lacking, what)

@@ -85,5 +85,5 @@ def paragraph(report: Report) -> str:
 
 PARTS: list[Headline | Section] = [
     Headline(metrics),
-    Section("How close to the hardware's limit", paragraph, order=55),
+    Section("How close to the hardware's limit", paragraph, order=55, id="roofline"),
 ]

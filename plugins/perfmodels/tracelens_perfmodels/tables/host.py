@@ -16,6 +16,7 @@ def host_op_costs(report: Report) -> pd.DataFrame:
         raise trace.lacks("shapes")
     answers = ask(report)
     rows = np.unique(outermost(report, answers.modelled, answers.modelled))
+    rows = rows[report.within[rows]]
     if not len(rows):
         raise NotApplicable("no op of that kind was modelled")
     calls = pd.DataFrame({"row": rows, "time": trace.duration[rows] / 1e3})
