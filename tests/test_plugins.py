@@ -53,7 +53,7 @@ def test_tables_are_lazy_cached_and_can_read_each_other(builder, run_pipeline):
     ("tables", "cause"),
     [
         ({"a": lambda r: 1 / 0}, "ZeroDivisionError"),
-        ({"a": lambda r: None}, "must be a DataFrame"),
+        ({"a": lambda r: None}, "where a DataFrame belongs"),
         ({"a": lambda r: r["b"], "b": lambda r: r["a"]}, "a → b → a"),
     ],
 )

@@ -9,6 +9,7 @@ HINTS = {"shapes": "Record shapes.", "stacks": "Record stacks.", "gpu": "Record 
 def notes(builder, run_pipeline):
     def read(**fields):
         table = run_pipeline(builder.build(**fields))["diagnostics"]
+        table = table[table["code"] != "steps_by_repetition"]
         return {row.code: (row.severity, row.count, row.time_pct) for row in table.itertuples()}
 
     return read

@@ -69,6 +69,7 @@ class StepMarks:
 
     A step owns all that is launched until the next begins; the last one, until `stop` or for ever.
     Without `number` they count from 0. Only steps of one `phase` are compared with each other.
+    `tokens` is the size of each step's batch, where that varies.
     """
 
     found_by: str
@@ -77,6 +78,7 @@ class StepMarks:
     number: Sequence[int] | None = attrs.field(default=None, kw_only=True)
     name: Sequence[str] | None = attrs.field(default=None, kw_only=True)
     phase: Sequence[str | None] | None = attrs.field(default=None, kw_only=True)
+    tokens: Sequence[int | None] | None = attrs.field(default=None, kw_only=True)
     stop: int | None = attrs.field(default=None, kw_only=True)
 
 
@@ -99,6 +101,7 @@ class Table:
     `preview` names the columns that a terminal shows, where the leftmost say little.
     `attachments` makes files, by name, that go beside the table wherever a folder is written.
     `reads` names the tables of other plugins that it uses where they are installed.
+    A `steady` table is a conclusion: `build` is given `report.steady`.
     """
 
     name: str = attrs.field(validator=_plain_name)
@@ -110,6 +113,7 @@ class Table:
     on_request: bool = attrs.field(default=False, kw_only=True)
     preview: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     reads: tuple[str, ...] = attrs.field(default=(), kw_only=True)
+    steady: bool = attrs.field(default=False, kw_only=True)
     attachments: Mapping[str, Callable[[Report], bytes]] = attrs.field(
         factory=dict, kw_only=True, hash=False
     )
@@ -145,7 +149,8 @@ class Section:
     """A part of the terminal screen: a paragraph, or a small table.
 
     A table's columns are formatted by their suffix (`_us`, `_pct`, `_bytes`), which the heading
-    drops. Lower `order` is higher up: the bar of time is at 20, the top ops are at 50.
+    drops. `build` is given `report.steady`.
+    Lower `order` is higher up: the bar of time is at 20, the top ops are at 50.
     Its `id`, by default its title, stays the same when the title is reworded. `replaces` gives
     the ids or titles of sections that this one makes needless, if it has content.
     Scope and needs are as for a Table.

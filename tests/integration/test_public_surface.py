@@ -17,9 +17,19 @@ HELPERS = (
         "base.display",
         "base.printing",
         "base.terminal",
+        "builtin.stall_table",
         "cli.flags",
     ),
-    *("engine.cropping", "engine.selection", "engine.shared_tables", "engine.steps", "model.names"),
+    *(
+        "engine.cropping",
+        "engine.selection",
+        "engine.shared_tables",
+        "engine.steps",
+        "engine.stalls",
+        "engine.tables",
+        "model.activities",
+        "model.names",
+    ),
     *("model.vocabulary", "writing.ownership"),
 )
 

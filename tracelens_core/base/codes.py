@@ -38,7 +38,8 @@ SHARED_LAUNCH_IDS = Code(
 LOST_GPU_RECORDS = Code(
     "lost_gpu_records",
     "warning",
-    "Over half of a step's launches have no kernel, so idle figures are unreliable.",
+    "Over half of a step's launches have no kernel, or graph replays kept few of their "
+    "records. Those steps are left out of the conclusions.",
     "Profile fewer steps, and synchronise before the profiler stops.",
 )
 FAR_GPU_EVENTS = Code(
@@ -73,9 +74,9 @@ SLOW_FIRST_STEP = Code(
 IMPOSSIBLE_DURATIONS = Code(
     "impossible_durations",
     "warning",
-    "A kernel outlasts three of the next launches' kernels on its stream, or one by 10 ms. It "
-    "was clipped at the next one's start.",
-    "The profiler recorded a wrong end. Capture again to time these kernels.",
+    "A kernel outlasts three of the next launches' kernels on its stream, or a kernel or copy "
+    "outlasts one by 10 ms. It was clipped at the next one's start.",
+    "The profiler recorded a wrong end. Capture again to time these events.",
 )
 ARCH_MISMATCH = Code("arch_mismatch", "warning", "--arch names another device than the trace does.")
 PLUGIN_FAILED = Code(
@@ -189,4 +190,11 @@ NOTHING_SELECTED = Code(
     "nothing_selected",
     "warning",
     "The selection matches nothing on some ranks, which were left out.",
+)
+
+
+SHARED_STREAM_ID = Code(
+    "shared_stream_id",
+    "info",
+    "Kernels ran side by side under one stream id, so some were given a new id.",
 )

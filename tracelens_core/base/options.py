@@ -97,6 +97,9 @@ class RunOptions:
         "work.",
         metavar="NAME",
     )
+    all_steps: bool = option(
+        False, "Draw conclusions from the whole window, with its warm-up and one-off stalls."
+    )
 
 
 def read_text(path: Path) -> str:

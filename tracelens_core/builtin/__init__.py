@@ -41,9 +41,9 @@ def tracelens_build_tree(trace: Trace) -> Ints:
 
 @hookimpl
 def tracelens_refiners(pipeline: Pipeline) -> Iterator[Refiner]:
-    from tracelens_core.builtin import quality, refiners
+    from tracelens_core.builtin import durations, quality, refiners
 
-    yield Refiner("clip_covering_kernels", refiners.clip_covering_kernels, order=10)
+    yield Refiner("clip_covering_kernels", durations.repair, order=10)
     yield Refiner("check_quality", partial(quality.check, pipeline), order=80)
     if pipeline.options(TableOptions).linked_only:
         yield Refiner("linked_only", refiners.drop_unlinked, order=90)
@@ -58,16 +58,23 @@ def tracelens_steps(trace: Trace, tree: Tree) -> StepMarks | None:
 
 @hookimpl
 def tracelens_analysers() -> list[Table]:
-    from tracelens_core.builtin import host, kernels, modules, ops, timeline
+    from tracelens_core.builtin import host, kernels, modules, ops, stall_table, timeline
 
-    return [*timeline.TABLES, *ops.TABLES, *kernels.TABLES, *modules.TABLES, *host.TABLES]
+    return [
+        *timeline.TABLES,
+        stall_table.TABLE,
+        *ops.TABLES,
+        *kernels.TABLES,
+        *modules.TABLES,
+        *host.TABLES,
+    ]
 
 
 @hookimpl
 def tracelens_summary() -> list[Headline | Section]:
-    from tracelens_core.builtin.overview import PARTS
+    from tracelens_core.builtin import overview, stall_table
 
-    return PARTS
+    return [*overview.PARTS, *stall_table.PARTS]
 
 
 @hookimpl

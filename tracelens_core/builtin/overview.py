@@ -12,6 +12,7 @@ from tracelens_core.engine.selection import described
 from tracelens_core.text import format_time, printable, short_kernel
 
 _TOP_CATEGORIES, _TOP_OPS, _EXTREME_RANKS = 5, 6, 2
+_NEARLY_ALL = 0.995
 
 
 def trace_metrics(report: Report) -> Iterator[Metric]:
@@ -58,6 +59,7 @@ def _device_names(report: Report) -> str:
 
 
 def heading(report: Report) -> str:
+    report = report._recorded
     summary = report["summary"]
 
     def typical(metric: str) -> float:
@@ -75,7 +77,14 @@ def heading(report: Report) -> str:
     if (count := typical("steps")) and (step_us := typical("step_us")):
         step = format_time(step_us)
         parts.append(f"1 step of {step}" if count == 1 else f"{count:.0f} steps of ~{step}")
-    return " | ".join(parts) + (f"\nSelected: {printable(selection)}" if selection else "")
+    lines = [" | ".join(parts), *[f"Selected: {printable(selection)}"] * bool(selection)]
+    if (steady_us := typical("steady_us")) < _NEARLY_ALL * typical("window_us"):
+        steady = typical("steady_steps")
+        some = f"{steady:.0f} of the steps, " if steady < count else ""
+        lines.append(
+            f"Below is the steady part: {some}{format_time(steady_us)}. --all-steps keeps all."
+        )
+    return "\n".join(lines)
 
 
 def rank_comparison(report: Report) -> pd.DataFrame:

@@ -1,23 +1,22 @@
-"""Checks of how far a trace's figures can be trusted. They count, and change nothing."""
+"""Checks of how far a trace's figures can be trusted. They change no event."""
 
-import re
-
+import attrs
 import numpy as np
+import pandas as pd
 
 from tracelens_core import Kind, Pipeline, Steps, Trace, Tree
-from tracelens_core.arrays import Ints, gather, lookup
+from tracelens_core.arrays import Ints, gather
 from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import MATERIAL_PCT, Code
-from tracelens_core.model.names import GRAPH_LAUNCH, KERNEL_LAUNCH
+from tracelens_core.builtin.lost_records import LAUNCH, lost_records
+from tracelens_core.engine.stalls import LOST
+from tracelens_core.model.names import is_migration
 from tracelens_core.text import format_time
 
-_MIN_LOST_LAUNCHES = 2
-_LOST_FRACTION = 0.5
 # Whole-microsecond clocks put a kernel this far before its launch by rounding alone.
 _SKEW_NS = 1000
 # A GPU event is out of place if it is both this long and this many host spans from the host's.
 _FAR_NS, _FAR_SPANS = 10**9, 10
-_LAUNCH = re.compile(f"{KERNEL_LAUNCH.pattern}|{GRAPH_LAUNCH.pattern}")
 
 
 def check(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
@@ -28,11 +27,11 @@ def check(pipeline: Pipeline, trace: Trace, tree: Tree) -> tuple[Trace, Tree]:
         _graph_replays(trace, tree, events)
         launch = tree.launches(trace, events)
         _clock_skew(trace, events[launch >= 0], launch[launch >= 0], events)
-        _lost_records(trace, steps, events, launch)
+        trace = _with_lost_records(trace, steps, events, launch)
         _far_from_the_host(trace, events)
         _missing_detail(trace, tree, events)
     else:
-        launched = (trace.named(_LAUNCH.search) & (trace.kind == Kind.RUNTIME)).any()
+        launched = (trace.named(LAUNCH.search) & (trace.kind == Kind.RUNTIME)).any()
         lost = "It has launches, so their kernels were lost or not recorded. " * bool(launched)
         codes.NO_GPU_EVENTS.record(
             trace.diagnostics, remedy=(lost + trace.capture_hints.get("gpu", "")).strip()
@@ -54,6 +53,7 @@ def _note(
 
 def _unlinked(trace: Trace, tree: Tree, events: Ints) -> None:
     unlinked = events[tree.parent[events] < 0]
+    unlinked = unlinked[~trace.named(is_migration, unlinked)]
     share = _share(trace, unlinked, events)
     if len(unlinked) == len(events):
         if trace.capture_hints and "launches" not in trace.capture_hints and trace.on_device.all():
@@ -85,28 +85,20 @@ def _clock_skew(trace: Trace, linked: Ints, launch: Ints, events: Ints) -> None:
     _note(trace, codes.CLOCK_SKEW, message, len(early), _share(trace, early, events))
 
 
-def _lost_records(trace: Trace, steps: Steps, events: Ints, launch: Ints) -> None:
-    """Steps whose launches mostly have no kernel. Without steps, the trace is one."""
-    # The calls that launch are known by having done so, or by name if none was so lucky.
-    launches = launch[(trace.kind[events] == Kind.KERNEL) & (launch >= 0)]
-    calls = np.flatnonzero(trace.kind == Kind.RUNTIME)
-    proven = np.isin(trace.name[calls], trace.name[launches])
-    calls = calls[proven | trace.named(_LAUNCH.search, calls)]
-    edges = steps.host_edges
-    step = np.searchsorted(edges[1:-1], trace.start[calls], side="right")
-    # A graph's replay weighs as much as the launches that it stands for.
-    recorded = np.bincount(lookup(calls, launch) + 1, minlength=len(calls) + 1)[1:]
-    lost = np.bincount(step[recorded == 0], minlength=len(edges) - 1)
-    bad = lost > _LOST_FRACTION * (lost + np.bincount(step, recorded, len(lost)))
-    bad &= lost[bad].sum() >= _MIN_LOST_LAUNCHES
-    share = float(100 * np.diff(edges)[bad].sum() / ((edges[-1] - edges[0]) or 1))
+def _with_lost_records(trace: Trace, steps: Steps, events: Ints, launch: Ints) -> Trace:
+    spans, count = lost_records(trace, steps, events, launch)
+    if not count:
+        return trace
+    share = 100 * spans.length / ((trace.window[1] - trace.window[0]) or 1)
     codes.LOST_GPU_RECORDS.record(
         trace.diagnostics,
-        f"Most launches have no kernel in {share:.1f}% of the window. GPU records were lost, or "
+        f"Most kernels have no record in {share:.1f}% of the window. GPU records were lost, or "
         "the launches were captured into a graph, so idle figures are unreliable.",
-        lost[bad].sum(),
+        count,
         time_pct=share,
     )
+    lost = pd.DataFrame({"start": spans.start, "duration": spans.end - spans.start})
+    return attrs.evolve(trace, side={**trace.side, LOST: lost})
 
 
 def _missing_detail(trace: Trace, tree: Tree, events: Ints) -> None:

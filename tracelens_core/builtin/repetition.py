@@ -167,8 +167,11 @@ def _are_iterations(trace: Trace, kernels: Ints, loop: _Loop) -> bool:
     exchanges = np.histogram(moved, start[first[:-1]])[0].all()
     if _has_layers(unit):
         return bool(ends_alone or exchanges)
+    replays = np.histogram(trace.start[trace.graph_launches], start[first[:-1]])[0].all()
     is_telling = rounds >= _MIN_ROUNDS or len(np.unique(unit)) > 2 * _CONTEXT
-    return bool(is_telling and ends_alone and (begins_alone or exchanges or rounds < _MIN_ROUNDS))
+    return bool(
+        is_telling and ends_alone and (begins_alone or exchanges or replays or rounds < _MIN_ROUNDS)
+    )
 
 
 def _has_layers(unit: Ints) -> bool:

@@ -130,7 +130,9 @@ TABLES = (
             Column(
                 "phase", "", "For a server's step: prefill, decode, mixed, diffusion or unknown."
             ),
-            Column("steady", "", "False for warm-up, and for a step that was cut short."),
+            Column(
+                "steady", "", "False for warm-up, a one-off stall and a step that was cut short."
+            ),
             Column("start_us", "µs", "When it begins on the device, from the window's start."),
         ),
         steps,

@@ -35,7 +35,8 @@ def run(pipeline: Pipeline, inputs: Sequence[str], outputs: Sequence[str], as_js
     outputs = [*outputs, *[STANDARD_OUTPUT] * as_json] or options.output
     targets = plan_outputs(pipeline, outputs, inputs)
     selected = pipeline._selected if outputs or options.tables else []  # the screen has its needs
-    tables = [*selected, *(name for target in targets for name in target.sink.needs)]
+    needs = [name for target in targets for name in target.sink.needs]
+    tables = [*selected, *needs]
     try:
         with progress_bar("Reading") as progress:
             report = pipeline.analyse(*inputs, tables=tables, progress=progress)

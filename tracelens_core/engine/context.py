@@ -150,7 +150,7 @@ class Context:
         options = self.options(RunOptions)
         report = Report(self._whole, name, trace.diagnostics, (trace, tree))
         if any(selection := Selection.of(options)):
-            whole = Subject(trace, tree, report.steps)
+            whole = Subject(trace, tree, report._found_steps)
             part, within = selection.applied(whole, name)
             if part is not whole or within is not None:
                 report = report._narrowed(part, within)

@@ -20,8 +20,8 @@ from tracelens_core.intervals import Intervals
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree, prune
 
-# Side tables: the events that lost part of their GPU time, and how far each stretch was moved.
-CLIPPED, MOVED = "clipped", "moved"
+# Side tables, which docs/architecture.md describes.
+CLIPPED, MOVED, HOLES = "clipped", "moved", "holes"
 # Long before or after any event.
 FAR = 1 << 61
 
@@ -61,12 +61,18 @@ class Kept(NamedTuple):
         return self.length_in(start, np.maximum(end, start + 1)) > 0
 
 
-def keep_time(subject: Subject, spans: Intervals) -> Subject:
-    """The same stretches on every clock."""
+def keep_time(subject: Subject, spans: Intervals, lead_in: int = -FAR) -> Subject:
+    """The same stretches on every clock. But until `lead_in` only the devices lose time, so that
+    the host has done its work by the time that the window begins, as in any later step.
+    """
     steps, kept = subject.steps, Kept.joined(*spans)
+    first = max(int(np.searchsorted(kept.start, lead_in, side="right")) - 1, 0)
+    host = kept = kept._replace(shift=kept.shift - kept.shift[first])
+    if lead_in > -FAR:
+        host = Kept(np.append(-FAR, kept.start[first + 1 :]), kept.end[first:], kept.shift[first:])
     edges = np.maximum.reduce([steps.host_edges, *steps.device_edges.values()])
     chosen = kept.holds(edges[:-1], edges[1:])[: len(steps)]
-    return _cropped(subject, kept, dict.fromkeys(steps.device_edges, kept), kept, chosen)
+    return _cropped(subject, host, dict.fromkeys(steps.device_edges, kept), kept, chosen)
 
 
 def keep_steps(subject: Subject, chosen: Mask) -> Subject:
@@ -125,6 +131,11 @@ def _cropped(
         if kept.shift.any()
     ]:
         side[MOVED] = pd.concat(moves, ignore_index=True)
+    # Where the host's stretches could not be joined, it had nothing to do in between.
+    holes = (host.end - host.shift)[:-1], (host.start - host.shift)[1:]
+    if (is_hole := holes[1] > holes[0]).any():
+        hole = pd.DataFrame({"start": holes[0], "duration": holes[1] - holes[0]})[is_hole]
+        side[HOLES] = pd.concat([side.get(HOLES), hole])
     trace = attrs.evolve(trace, start=start, duration=duration, side=side, _selected=(first, last))
     trace, tree = prune(trace, tree, keep)
     return Subject(trace, tree, _cropped_steps(steps, trace, host, devices, overall, chosen))
@@ -164,11 +175,13 @@ def _cropped_steps(
         number=steps.number[places],
         name=steps.name[places],
         phase=steps.phase[places],
+        tokens=steps.tokens[places],
         host_start=host_start,
         host_end=np.maximum(host.moved(steps.host_end[places], is_end=True), host_start),
         host_edges=edges(host, steps.host_edges),
         device_edges={n: edges(devices[n], steps.device_edges[n]) for n in used},
         _bounds=np.append(overall.moved(begins), overall.moved(ends[-1:], is_end=True)),
+        _steady=None,
         _stop=int(host.moved(np.array([min(steps._stop, FAR)]))[0]),
         _queued_until=int(overall.moved(np.array([steps._queued_until]))[0]),
         _clipped=~steps.whole[places] | (overall.length_in(begins, ends) < ends - begins),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import attrs
 import numpy as np
 import pandas as pd
 
@@ -13,11 +14,13 @@ from tracelens_core.arrays import Floats, Mask
 from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostic, Diagnostics
 from tracelens_core.base.errors import NotApplicable, PluginError, suggestion
+from tracelens_core.base.options import RunOptions
 from tracelens_core.declarations import Headline, Metric, Scope, Section, Table
 from tracelens_core.engine.answers import expect
 from tracelens_core.engine.archs import arch_of
 from tracelens_core.engine.cropping import Subject
 from tracelens_core.engine.shared_tables import SHARED
+from tracelens_core.engine.steady import Steadiness
 from tracelens_core.engine.steps import Steps
 from tracelens_core.engine.tables import left_out_message
 from tracelens_core.engine.work import Work
@@ -56,14 +59,16 @@ class Report(Mapping[str, pd.DataFrame]):
         self._left_out: dict[str, NotApplicable] = {}
         self._building: list[str] = []
         self._shared: dict[object, Any] = {}
-        self._is_narrowed = False
+        self._is_narrowed = self._has_looked = False
+        self._steady: Report | None = None
+        self._whole: Report | None = None
         self._within: Mask | None = None
         self._recorded_window = subject[0].window if subject else (0, 0)
 
     def _narrowed(self, part: Subject, within: Mask | None) -> Report:
         report = Report(self.pipeline, self.name, part.trace.diagnostics, (part.trace, part.tree))
-        report.steps, report._within, report._is_narrowed = part.steps, within, True
-        report._recorded_window = self._recorded_window
+        report._found_steps, report._within, report._is_narrowed = part.steps, within, True
+        report._recorded_window, report._scopes = self._recorded_window, self._scopes
         return report
 
     @property
@@ -76,7 +81,48 @@ class Report(Mapping[str, pd.DataFrame]):
 
     @cached_property
     def steps(self) -> Steps:
+        if self._whole is not None:
+            return self._found_steps
+        leaves_out = not self.pipeline.options(RunOptions).all_steps
+        steady = self._steadiness.steady
+        return attrs.evolve(self._found_steps, _steady=steady if leaves_out else steady | True)
+
+    @cached_property
+    def _found_steps(self) -> Steps:
         return self.pipeline.steps(self.trace, self.tree)
+
+    @cached_property
+    def _steadiness(self) -> Steadiness:
+        return Steadiness.of(Subject(self.trace, self.tree, self._found_steps))
+
+    @property
+    def steady(self) -> Report:
+        """The report of the steady part, without warm-up and one-off stalls. Conclusions and the
+        screen come from it. It is this report where nothing is left out, and with `--all-steps`.
+        """
+        if self._whole is not None or self.pipeline.options(RunOptions).all_steps:
+            return self
+        if not self._has_looked:
+            self._steady, self._has_looked = self._steady_part(), True
+            if self._steady is not None:
+                self._steady._whole = self
+        return self if self._steady is None else self._steady
+
+    def _steady_part(self) -> Report | None:
+        if self._subject is None:
+            return None
+        whole = Subject(self.trace, self.tree, self._found_steps)
+        if (part := self._steadiness.part(whole)) is whole:
+            return None
+        # With counters of its own, or what both reports notice would count twice.
+        part = part._replace(trace=attrs.evolve(part.trace, diagnostics=Diagnostics()))
+        rows = None if self._within is None else self.trace.rows_of(part.trace.uid)
+        return self._narrowed(part, None if rows is None else self.within[rows])
+
+    @property
+    def _recorded(self) -> Report:
+        """The report of which this is the steady part; else this one."""
+        return self if self._whole is None else self._whole
 
     @property
     def within(self) -> Mask:
@@ -114,7 +160,9 @@ class Report(Mapping[str, pd.DataFrame]):
 
     def release(self) -> None:
         """Free the trace now, rather than when the garbage collector finds the cycles."""
-        self._subject = None
+        if self._steady is not None:
+            self._steady.release()
+        self._subject = self._steady = None
         self._shared.clear()
         self._left_out.clear()
         vars(self).pop("work", None)
@@ -158,6 +206,8 @@ class Report(Mapping[str, pd.DataFrame]):
     def _build(self, table: Table) -> pd.DataFrame:
         if table.scope == "run" and self.scope == "trace":
             raise NotApplicable("it compares ranks", "Give a folder with a trace per rank.")
+        if table.steady and self.steady is not self:
+            return self.steady[table.name]
         frame = expect(table.build(self), pd.DataFrame)
         if table.name in SHARED:
             SHARED[table.name].check(frame)
@@ -194,6 +244,8 @@ class Report(Mapping[str, pd.DataFrame]):
 
     def sections(self) -> list[tuple[Section, str | pd.DataFrame]]:
         """The sections of the screen that have something to show, from the top."""
+        if self.steady is not self:
+            return self.steady.sections()
         parts = self.pipeline._summary_parts
         own = [(n, p) for n, p in parts if isinstance(p, Section) and p.scope in self._scopes]
         built, replaced = {}, set[str]()
@@ -217,6 +269,10 @@ class Report(Mapping[str, pd.DataFrame]):
             codes.PLUGIN_FAILED.record(notes, f"{failure}")
         for entry in self.diagnostics:
             notes.add(entry)
+        known = {entry.code for entry in self.diagnostics}
+        for entry in self._steady.diagnostics if self._steady is not None else ():
+            if entry.code not in known:
+                notes.add(entry)
         by_reason: dict[tuple[str, str], list[str]] = {}
         for name, why in self._left_out.items():
             by_reason.setdefault((why.reason, why.remedy), []).append(name)

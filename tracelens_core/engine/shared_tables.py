@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 
 # Past this share of its roofline, a result says more about the model or the cache than the op.
 SUSPECT_PCT = 110
+# With less idle time than this, the GPU is what limits a run, and its idle time is no finding.
+MUCH_IDLE_PCT = 15
 
 
 @attrs.frozen
 class SharedTable:
-    """`allowed` lists the values of some columns, besides a blank. The `optional` columns are
-    absent for some inputs, or from earlier versions of the plugin.
+    """`allowed` lists the values of some columns, besides a blank. Readers can do without the
+    `optional` columns, which some inputs, and some plugins that replace the table, do not give.
     """
 
     name: str
@@ -51,26 +53,26 @@ class SharedTable:
 
 _ROOFLINE_BOUNDS = frozenset(bound.in_roofline for bound in (Bound.COMPUTE, Bound.MEMORY))
 _PHASES = frozenset(map(str, Phase))
-_FINDING = ("title", "evidence", "action", "place", "tier", "estimate", "predicted_gain_pct")
+_FINDING = ("title", "evidence", "action", "predicted_gain_pct"), ("place", "tier", "estimate")
 
 SHARED = {
     table.name: table
     for table in (
-        SharedTable("arch", "archspecs", ("figure", "value", "unit", "in_roofline")),
+        SharedTable("arch", "archspecs", ("figure", "value", "in_roofline"), ("unit",)),
         SharedTable(
             "op_costs",
             "perfmodels",
-            ("uid", "op category", "kernel_time_us", "flops", "bytes"),
-            ("roofline_time_us", "bound"),
+            ("uid", "op category"),
+            ("kernel_time_us", "flops", "bytes", "roofline_time_us", "bound"),
             {"bound": _ROOFLINE_BOUNDS},
         ),
         SharedTable(
             "unified_perf_summary",
             "perfmodels",
-            ("name", "op category", "Input Dims", "ex_UID", "FLOPS/Byte", "Kernel Time (µs)_sum"),
+            ("name", "op category", "Input Dims"),
             (
-                *("TFLOPS/s_mean", "Compute Spec", "perf_params", "entry_point"),
-                *("Roofline Bound", "Pct Roofline_mean"),
+                *("ex_UID", "FLOPS/Byte", "Kernel Time (µs)_sum", "TFLOPS/s_mean", "Compute Spec"),
+                *("perf_params", "entry_point", "Roofline Bound", "Pct Roofline_mean"),
             ),
             {"Roofline Bound": _ROOFLINE_BOUNDS},
         ),
@@ -86,7 +88,8 @@ SHARED = {
         SharedTable(
             "idle_attribution",
             "bottlenecks",
-            ("device", "cause", "cause_code", "op", "frame", "within", "idle_us"),
+            ("cause", "op", "frame", "within", "idle_us"),
+            ("device", "cause_code"),
         ),
         SharedTable("what_if", "bottlenecks", ("question", "question_code", "gain_us", "gain_pct")),
         SharedTable(
@@ -115,7 +118,7 @@ SHARED = {
             ),
         ),
         SharedTable("wait_heatmap", "collectives", ("band", "start_us", "end_us", "wait_pct")),
-        SharedTable("findings", "advisor", _FINDING),
-        SharedTable("run_findings", "advisor", _FINDING),
+        SharedTable("findings", "advisor", *_FINDING),
+        SharedTable("run_findings", "advisor", *_FINDING),
     )
 }

@@ -19,15 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Ints, Mask, gather, objects
+from tracelens_core.arrays import Floats, Ints, Mask, gather, objects
 from tracelens_core.declarations import StepMarks
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
 
 # A step this many times as long as its like is no ordinary one.
 SLOW_STEP = 1.5
-# A last step this much shorter than its like was cut off when recording stopped.
-_CUT_OFF = 0.2
+# A last step this much shorter than its like, or with so few of their events, was cut off when
+# recording stopped.
+_CUT_OFF, _MOST_EVENTS = 0.2, 0.8
 # An idle device starts a kernel well within this time of its launch.
 _QUEUED_NS = 100_000
 _NEVER = np.iinfo(np.int64).max
@@ -46,6 +47,7 @@ class Steps:
     number: Ints
     name: NDArray[np.object_]
     phase: NDArray[np.object_]
+    tokens: Floats  # NaN where a step's batch is not known
     host_start: Ints
     host_end: Ints
     host_edges: Ints
@@ -56,6 +58,7 @@ class Steps:
     # Until when the first step waited for work that was queued before it.
     _queued_until: int = attrs.field(default=0, alias="_queued_until")
     _clipped: Mask = attrs.field(alias="_clipped")
+    _steady: Mask | None = attrs.field(default=None, alias="_steady")
 
     def __len__(self) -> int:
         return len(self.number)
@@ -73,8 +76,13 @@ class Steps:
             whole[-1] &= length[-1] >= _CUT_OFF * np.median(length[:-1][like])
         return whole
 
-    @cached_property
+    @property
     def steady(self) -> Mask:
+        """The steps that conclusions rest on: whole, warm, and with no one-off stall."""
+        return self._warm if self._steady is None else self._steady
+
+    @cached_property
+    def _warm(self) -> Mask:
         """The whole steps after the warm-up, which is the first ones while they are slow."""
         steady, length = self.whole.copy(), self._own_length
         for step in np.flatnonzero(steady).tolist():
@@ -107,24 +115,20 @@ def steps_of(trace: Trace, tree: Tree, marks: StepMarks | None) -> Steps:
         "number": np.asarray(range(count) if marks.number is None else marks.number, np.int64),
         "name": objects([None] * count if marks.name is None else marks.name),
         "phase": objects([None] * count if marks.phase is None else marks.phase),
+        "tokens": np.array([None] * count if marks.tokens is None else marks.tokens, float),
         "host_end": end,
     }
     if any(len(column) != count for column in fields.values()) or (np.diff(start) < 0).any():
         raise ValueError("steps must be in order, with one value for each in every field")
     stop = _NEVER if marks.stop is None else marks.stop
-    on_host = np.append(start, end[-1:])
+    on_host = np.append(start, end[-1]) if count else np.array(window)
     events = np.flatnonzero(trace.on_device)
     launch, device = tree.launches(trace, events), trace.device[events]
     on_device, queued = {}, []
     for number in np.unique(device).tolist():
         own = device == number
-        if count:
-            on_device[number], until = _device_bounds(
-                trace, events[own], launch[own], on_host, stop
-            )
-            queued.append(until)
-        else:
-            on_device[number] = on_host
+        on_device[number], until = _device_bounds(trace, events[own], launch[own], on_host, stop)
+        queued.append(until)
 
     def to_the_ends(bounds: Ints) -> Ints:
         return np.concatenate([window[:1], bounds[1:-1].clip(*window), window[1:]])
@@ -134,12 +138,25 @@ def steps_of(trace: Trace, tree: Tree, marks: StepMarks | None) -> Steps:
         host_start=start,
         host_edges=to_the_ends(on_host),
         device_edges={number: to_the_ends(bounds) for number, bounds in on_device.items()},
-        _bounds=np.maximum.reduce([on_host, *on_device.values()]).clip(*window),
+        _bounds=np.maximum.reduce([on_host, *on_device.values()]).clip(*window)[: count + 1],
         _stop=stop,
-        _queued_until=max(queued, default=0),
-        _clipped=np.zeros(count, bool),
+        _queued_until=min(queued, default=0),
+        _clipped=_lacks_work(
+            start,
+            fields["phase"],
+            np.where(launch >= 0, gather(trace.start, launch), trace.start[events]),
+        ),
         **fields,
     )
+
+
+def _lacks_work(start: Ints, phase: NDArray[np.object_], issued: Ints) -> Mask:
+    """Marks the last step if it has far fewer device events than any of several like it."""
+    lacks = np.zeros(len(start), bool)
+    if len(start) and (like := phase[:-1] == phase[-1]).sum() > 1:
+        counts = np.bincount(np.searchsorted(start, issued, "right"), minlength=len(start) + 1)[1:]
+        lacks[-1] = counts[-1] < _MOST_EVENTS * counts[:-1][like].min()
+    return lacks
 
 
 def _device_bounds(
@@ -172,7 +189,7 @@ def _device_bounds(
     waited = start[first] - handed - intervals.covered(own, np.array([handed]), begun[:1])[0]
     # A device that was busy for longer than the host took to prepare was busy from the start.
     is_queued = waited > max(_QUEUED_NS, handed - on_host[0])
-    return bounds, int(start[first] - own.length) if is_queued else 0
+    return bounds, int(start[first]) if is_queued else 0
 
 
 def profiler_steps(trace: Trace) -> StepMarks | None:

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from tracelens_core.engine.report import Report
 
 
+# Before a name in `Pipeline.analyse(tables=…)`: that table of each rank's steady part.
+STEADY = "steady:"
+
+
 def left_out_message(reason: str, tables: Sequence[str]) -> str:
     return f"Left out, because {reason}: {', '.join(tables)}."
 

@@ -27,6 +27,7 @@ from tracelens_core.base.options import RunOptions
 from tracelens_core.engine.calls import Calls
 from tracelens_core.intervals import Intervals
 from tracelens_core.model.kinds import Kind, Role
+from tracelens_core.model.names import copy_direction
 from tracelens_core.model.trace import Trace
 from tracelens_core.model.tree import Tree
 from tracelens_core.model.vocabulary import Category
@@ -140,7 +141,12 @@ class Work:
         which, first = group_rows(op[followers])
         category = own.copy()
         category[followers] = own[followers[first]][which]
-        return np.where(classified >= 0, by_name[trace.name[classified]], category)
+        category = np.where(classified >= 0, by_name[trace.name[classified]], category)
+        # An op that only moves data over a link does no work on the GPU, whatever its name.
+        is_transfer = (events["kind"] == Kind.MEMCPY) & trace.named(copy_direction, rows)
+        computes = np.isin(op, op[events["kind"] == Kind.KERNEL]) & events["has_own_op"]
+        category[is_transfer & ~computes] = Category.COPY.value
+        return category
 
     @cached_property
     def group_labels(self) -> list[str]:

@@ -19,7 +19,6 @@ _DIRECTIONS = {
     CopyDirection.BETWEEN_DEVICES: re.compile(r"PtoP"),
 }
 _RANK = re.compile(r"(?<![a-z])(?:rank|worker)[-_\[/\\=]?(\d{1,7})(?!\d)", re.IGNORECASE)
-_SGLANG_RANK = re.compile(r"(?<![A-Za-z])TP-(\d{1,7})(?!\d)")
 
 
 def kernel_role(name: str) -> Role:
@@ -34,6 +33,11 @@ def copy_direction(name: str) -> CopyDirection | None:
     return next((way for way, pattern in _DIRECTIONS.items() if pattern.search(name)), None)
 
 
+def is_migration(copy: str) -> bool:
+    """Whether unified memory moved a page. No call launches that: an access to the page does."""
+    return "migration" in copy.lower()
+
+
 def is_pageable(copy: str) -> bool:
     return "Pageable" in copy
 
@@ -44,5 +48,10 @@ def module_class(name: str) -> str:
 
 
 def rank_in_path(path: PurePath) -> int | None:
-    numbers = _RANK.findall(str(path)) or _SGLANG_RANK.findall(path.name)
+    numbers = _RANK.findall(str(path))
     return int(numbers[-1]) if numbers else None
+
+
+def rank_in_name(name: str) -> int | None:
+    """For files that belong to one rank of a group, which SGLang numbers as `TP-3`."""
+    return rank_in_path(PurePath(re.sub(r"(?<![A-Za-z])TP(?=[-_]?\d)", "rank", name)))

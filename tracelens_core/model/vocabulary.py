@@ -64,6 +64,35 @@ class IdleCause(StrEnum):
     STREAM_WAIT = "stream_wait"
     LAUNCH_LATENCY = "launch_latency"
     UNKNOWN = "unknown"
+    GARBAGE_COLLECTION = "garbage_collection"
+    CHECKPOINT = "checkpoint"
+    STALL = "stall"
+
+
+class StallKind(StrEnum):
+    START_UP = "start_up"
+    COMPILATION = "compilation"
+    AUTOTUNING = "autotuning"
+    ALLOCATION = "allocation"
+    CHECKPOINT = "checkpoint"
+    GARBAGE_COLLECTION = "garbage_collection"
+    DATA_LOADING = "data_loading"
+    LONG_CALL = "long_call"
+    UNRECORDED_WAIT = "unrecorded_wait"
+    PEER_WAIT = "peer_wait"
+    PROFILER = "profiler"
+    QUEUED_WORK = "queued_work"
+    EMPTY_QUEUE = "empty_queue"
+    WARM_UP = "warm_up"
+    OUTSIDE_STEPS = "outside_steps"
+    CUT_OFF = "cut_off"
+    LOST_RECORDS = "lost_records"
+
+
+class Recurrence(StrEnum):
+    ONE_OFF = "one_off"
+    RECURS = "recurs"
+    MAY_RECUR = "may_recur"
 
 
 class CopyDirection(StrEnum):

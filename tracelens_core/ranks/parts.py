@@ -11,7 +11,9 @@ import pandas as pd
 
 from tracelens_core.base.errors import InputError, NotApplicable
 from tracelens_core.engine.context import Context
+from tracelens_core.engine.report import Report
 from tracelens_core.engine.selection import NothingSelected
+from tracelens_core.engine.tables import STEADY
 from tracelens_core.model.trace import Trace
 from tracelens_core.ranks.discovery import Candidate
 from tracelens_core.ranks.worker import run_all
@@ -47,6 +49,10 @@ def reduce(
     return [_part(pipeline, candidate, index, trace, tables) for index, trace in enumerate(traces)]
 
 
+def _table(report: Report, name: str) -> pd.DataFrame:
+    return report.steady[name.removeprefix(STEADY)] if name.startswith(STEADY) else report[name]
+
+
 def _part(
     pipeline: Context, candidate: Candidate, index: int, loaded: Trace, tables: Sequence[str]
 ) -> Part:
@@ -60,7 +66,7 @@ def _part(
         report._scopes = {"trace"}
         for name in sorted(tables, key=lambda name: name == "diagnostics"):
             try:
-                built[name] = report[name]
+                built[name] = _table(report, name)
             except NotApplicable as reason:
                 built[name] = NotApplicable(reason.reason, reason.remedy)  # without its frames
         window, recorded = report.trace.window, report._recorded_window

@@ -12,11 +12,11 @@ from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError, NotApplicable
 from tracelens_core.base.options import RunOptions
-from tracelens_core.declarations import Table
+from tracelens_core.declarations import Section, Table
 from tracelens_core.engine.context import Context
 from tracelens_core.engine.report import Report
 from tracelens_core.engine.selection import NothingSelected
-from tracelens_core.engine.tables import ALWAYS, RANKS
+from tracelens_core.engine.tables import ALWAYS, RANKS, STEADY
 from tracelens_core.op_columns import RANK
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
@@ -52,11 +52,17 @@ class RunReport(Report):
         return attrs.evolve(table, columns=(*table.columns, column))
 
     def _build(self, table: Table) -> pd.DataFrame:
+        # Ranks leave out different stretches, so what joins them is made from whole recordings.
+        if self._whole is not None and (
+            table.scope == "run" or table.steady or table.name in _ALWAYS
+        ):
+            return self._whole[table.name]
         if table.scope != "trace":
             return super()._build(table)
-        if table.name not in next(iter(self.parts.values())).tables:
-            self._fetch(table.name)
-        found = {rank: part.tables[table.name] for rank, part in self.parts.items()}
+        key = table.name if self._whole is None else STEADY + table.name
+        if key not in next(iter(self.parts.values())).tables:
+            self._fetch(key)
+        found = {rank: part.tables[key] for rank, part in self.parts.items()}
         frames = {rank: frame for rank, frame in found.items() if isinstance(frame, pd.DataFrame)}
         if not frames:
             raise next(why for why in found.values() if isinstance(why, NotApplicable))
@@ -70,6 +76,9 @@ class RunReport(Report):
         )
         name = "trace_rank" if table.columns[-1].name == "trace_rank" else RANK.name
         return joined.assign(**{name: ranks.repeat([len(frame) for _, frame in pieces])})
+
+    def _steady_part(self) -> Report:
+        return RunReport(self.pipeline, self.name, Diagnostics(), self.parts)
 
     def _fetch(self, name: str) -> None:
         """Read the traces again, for a table that was not foreseen."""
@@ -91,20 +100,27 @@ def _per_trace(pipeline: Context, names: Iterable[str]) -> list[str]:
     """The per-trace tables among these, and among what the run-level ones need."""
     pending, seen = list(names), dict[str, Table]()
     while pending:
-        name = pending.pop(0)
-        if name in pipeline.tables and name not in seen:
-            seen[name] = pipeline.tables[name][1]
-            pending += seen[name].needs
-    return [name for name, table in seen.items() if table.scope == "trace"]
+        key = pending.pop(0)
+        if (name := key.removeprefix(STEADY)) not in pipeline.tables:
+            continue
+        table = pipeline.tables[name][1]
+        if table.scope == "run" or table.steady or name in _ALWAYS:
+            key = name
+        if key not in seen:
+            seen[key] = table
+            pending += [key.removesuffix(name) + needed for needed in table.needs]
+    return [key for key, table in seen.items() if table.scope == "trace"]
 
 
 def _first_pass(pipeline: Context, tables: Collection[str] | None) -> list[str]:
     needs = [
-        name for _, part in pipeline._summary_parts if part.scope != "trace" for name in part.needs
+        STEADY * isinstance(part, Section) + name
+        for _, part in pipeline._summary_parts
+        if part.scope != "trace"
+        for name in part.needs
     ]
-    return _per_trace(
-        pipeline, [*_ALWAYS, *needs, *(pipeline._selected if tables is None else tables)]
-    )
+    asked = pipeline._selected if tables is None else tables
+    return _per_trace(pipeline, [*_ALWAYS, "devices", *needs, *asked])
 
 
 def analyse_source(pipeline: Context, source: Source, tables: Collection[str] | None) -> Report:

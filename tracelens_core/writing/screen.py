@@ -39,8 +39,8 @@ def show_report(report: Report) -> None:
         for section, content in sections:
             if section.order <= _BAR_ORDER:
                 show(section.title, content)
-        if "devices" in report:
-            _show_bars(console, report["devices"])
+        if "devices" in report.steady:
+            _show_bars(console, report.steady["devices"])
         for section, content in sections:
             if section.order > _BAR_ORDER:
                 show(section.title, content)

@@ -1,13 +1,13 @@
 """Which capture is which, found without decoding any of them."""
 
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import attrs
 import msgspec
 
 from tracelens_core import InputError, RunOptions, Source, Trace, read_text
-from tracelens_core.model.names import rank_in_path
+from tracelens_core.model.names import rank_in_name
 from tracelens_inference import codes, grammar
 from tracelens_inference.grammar import Batch, CaptureKey
 
@@ -54,7 +54,7 @@ class Catalogue:
     @cached_property
     def _files(self) -> list[Path]:
         ranks = {
-            path: rank_in_path(PurePath(path.name))
+            path: rank_in_name(path.name)
             for path in sorted(self.folder.glob("*.json*"))
             if path.name != _INDEX
             and not path.name.startswith(".")
@@ -62,7 +62,7 @@ class Catalogue:
         }
         rank = self.trace.rank
         if rank is None and self.trace.path:
-            rank = rank_in_path(PurePath(self.trace.path.name))
+            rank = rank_in_name(self.trace.path.name)
         if rank is None and len(set(ranks.values())) == 1:
             return list(ranks)
         return [path for path in ranks if ranks[path] in (None, rank)]

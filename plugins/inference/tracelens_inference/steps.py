@@ -105,8 +105,9 @@ def _annotations(trace: Trace) -> StepMarks | None:
         chosen = np.append(chosen, more)
         chosen = chosen[np.argsort(trace.start[chosen], kind="stable")]
     start, name = trace.start[chosen], list(trace.names[trace.name[chosen]])
-    phase = [batch.phase for batch in _batches(name)]
-    return StepMarks(SERVER, start, start + trace.duration[chosen], name=name, phase=phase)
+    batches, end = _batches(name), start + trace.duration[chosen]
+    phase, tokens = [one.phase for one in batches], [one.tokens or one.requests for one in batches]
+    return StepMarks(SERVER, start, end, name=name, phase=phase, tokens=tokens)
 
 
 def device_events(trace: Trace, tree: Tree) -> tuple[Ints, Ints]:

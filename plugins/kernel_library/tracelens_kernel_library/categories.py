@@ -27,7 +27,9 @@ _BY_FUNCTION = Rules(
     ("MoE_aux", r"^deep_ep::.*get_dispatch_layout"),  # local bookkeeping
     (
         COMMUNICATION,
-        r"^([nr]ccl|msccl|hccl|hcom_|oneccl|nvshmem|rocshmem|deep_ep::|mori::|userbuffers_)"
+        r"^([nr]ccl|msccl|hccl|hcom_|oneccl|nvshmem|rocshmem|deep_ep::|mori::|k?userbuffers_)"
+        r"|(^|::)(ep|hybrid_ep|moe_comm|moe_a2a|pplx|uccl)::|(^|::)(inter|intra)node(_ll)?::"
+        r"|moe_?a2a|nvshmem|^k(multicast|ubuf)|^(ub|userbuffers?)_"
         rf"|^(quickreduce::|multimem_)|cross_device_reduce|^ep(dispatch|combine)|{XLA_COLLECTIVE}",
     ),
     ("GroupedGEMM_fwd", r"group(ed)?_?(gemm|mm|matmul)|groupproblemshape"),

@@ -30,8 +30,9 @@ _NO_STREAM = 0xFFFF_FFFF
 # CUPTI's enumerations, in the words that PyTorch traces use for them.
 _DIRECTIONS = {
     **dict(enumerate(["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD"], 1)),
-    **dict(enumerate(["HtoH", "PtoP", "HtoD", "DtoH", "DtoD"], 9)),  # the last three are unified
+    **dict(enumerate(["HtoH", "PtoP", "HtoD", "DtoH", "DtoD"], 9)),
 }
+_UNIFIED = (11, 12, 13)
 _MEMORIES = dict(
     enumerate(
         ["Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"]
@@ -200,5 +201,7 @@ def _without_version(call: str) -> str:
 
 
 def _copy_name(direction: int, source: int, target: int) -> str:
+    if direction in _UNIFIED:
+        return f"Memcpy {_DIRECTIONS[direction]} (Unified memory migration)"
     memories = " -> ".join(_MEMORIES.get(memory, "Unknown") for memory in (source, target))
     return f"Memcpy {_DIRECTIONS.get(direction, 'Unknown')} ({memories})"

@@ -208,6 +208,8 @@ class _Reader:
             }
             if track == Track.SYNC:
                 self._add("syncs", **spans, **self._fields(schema.SyncArgs, raw))
+            elif track == Track.OVERHEAD:
+                self._add("overhead", **spans)
             else:
                 self._read_counters(spans | {"uid": uid}, raw)
 

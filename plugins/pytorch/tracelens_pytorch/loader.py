@@ -12,6 +12,7 @@ from tracelens_core.trace_events import pair_spans
 from tracelens_pytorch import batch, codes, frames, header, schema, side_tables
 from tracelens_pytorch.batch import Columns
 from tracelens_pytorch.recording import Recording
+from tracelens_pytorch.recording_cost import recording_costs
 from tracelens_pytorch.signatures import NO_ARGUMENTS, Signatures
 
 FORMAT = "pytorch"
@@ -92,6 +93,7 @@ def _trace(recording: Recording, head: dict[str, object], source: Source) -> Tra
             table["thread"] = thread_of_lane[table.pop("lane").to_numpy()]
         if "start" in table:
             side[name] = table[table["start"] >= 0].assign(start=table["start"] - origin)
+    side["recording_costs"] = recording_costs()
     return Trace(
         **spans,  # type: ignore[arg-type]
         names=names,

@@ -120,6 +120,7 @@ class Track(IntEnum):
     SYNC = -5
     COUNTERS = -6
     END = -7
+    OVERHEAD = -8
 
 
 _SPANS: dict[str, Kind | Track] = {
@@ -133,10 +134,11 @@ _SPANS: dict[str, Kind | Track] = {
     **dict.fromkeys(["gpu_memset", "memset", "xpu_memset"], Kind.MEMSET),
     "user_annotation": Kind.ANNOTATION,
     "cuda_sync": Track.SYNC,
+    "overhead": Track.OVERHEAD,
     "cuda_profiler_range": Track.COUNTERS,
 }
 # Rows that mirror or surround the work, and are left out without remark.
-_KNOWN_IGNORED = {"gpu_user_annotation", "overhead", "trace", "cpu_instant_event"}
+_KNOWN_IGNORED = {"gpu_user_annotation", "trace", "cpu_instant_event"}
 
 _STEP = re.compile(r"ProfilerStep#\d+")
 # MTIA puts copies and stream events in the category of its kernels.

@@ -12,7 +12,15 @@ from tracelens_pytorch.recording import Recording
 
 
 def of_records(recording: Recording) -> dict[str, pd.DataFrame]:
-    plain = ("autograd", "kernel_files", "collectives", "allocations", "syncs", "counters")
+    plain = (
+        "autograd",
+        "kernel_files",
+        "collectives",
+        "allocations",
+        "syncs",
+        "counters",
+        "overhead",
+    )
     nullable = {"collectives": schema.CollectiveArgs, "allocations": schema.AllocationArgs}
     taken = {name: found for name in plain if (found := recording.take(name))}
     tables = {name: _frame(recording, found, nullable.get(name)) for name, found in taken.items()}
