@@ -1,3 +1,4 @@
+import attrs
 import pytest
 from advisor_fakes import Stream, of_tier, scores
 
@@ -117,7 +118,12 @@ def added(strides):
         ),
         (causes.odd_heads, call("SDPA_fwd", d_h_qk=192), "192", call("SDPA_fwd", d_h_qk=128)),
         (causes.strided, added((1, 8)), "one layout", added((0, 1))),
-        (causes.too_small, call(mean_us=3), "Enlarge the batch", call(mean_us=30)),
+        (
+            causes.too_small,
+            attrs.evolve(call(mean_us=3), is_short=True),
+            "Enlarge the batch",
+            call(mean_us=30),
+        ),
     ],
 )
 def test_a_cause_is_named_only_where_it_holds(rule, faulty, advice, healthy):

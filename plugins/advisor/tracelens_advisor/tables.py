@@ -103,7 +103,9 @@ FINDINGS = (
     Column("impact_low", "%", "The low estimate of the share of GPU time that the fix saves."),
     Column("impact_mid", "%", "The middle estimate. System findings have no scores."),
     Column("impact_high", "%", "The high estimate. No time counts in two findings."),
-    Column("predicted_gain_pct", "%", "How much shorter the window would be, with this fix alone."),
+    Column(
+        "predicted_gain_pct", "%", "How much shorter the steady part would be, with this fix alone."
+    ),
     Column("evidence", "", "What was measured."),
     Column("action", "", "What to change."),
     Column("cause", "", "Why it is slow."),
@@ -161,6 +163,7 @@ TABLES = (
         findings,
         preview=PREVIEW,
         reads=_READS,
+        steady=True,
     ),
     Table(
         "finding_ops",
@@ -169,6 +172,7 @@ TABLES = (
         finding_ops,
         preview=("tier", "finding_rank", "op", "time_us", "efficiency_pct"),
         reads=_READS,
+        steady=True,
     ),
     Table(
         "advice_basis",
@@ -176,5 +180,6 @@ TABLES = (
         _BASIS,
         advice_basis,
         reads=_READS,
+        steady=True,
     ),
 )

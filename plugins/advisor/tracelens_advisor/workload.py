@@ -160,8 +160,8 @@ class Workload:
     def _costs(self) -> Columns:
         """`op_costs`, with the rows of the trace; empty without the perfmodels plugin."""
         costs = self.report.get("op_costs")
-        if costs is None:
-            costs = pd.DataFrame(columns=["uid", "op category", "bound", *_FIGURES])
+        columns = ["uid", "op category", "bound", *_FIGURES]
+        costs = (pd.DataFrame() if costs is None else costs).reindex(columns=columns)
         codes, bounds = pd.factorize(costs["bound"])
         return {
             "row": self.report.trace.rows_of(costs["uid"].to_numpy(np.int64)),
@@ -240,7 +240,7 @@ class Workload:
     def _modelled(self, table: str, uid: str, *columns: str) -> dict[int, dict[str, Any]]:
         """Per key, some columns of one of perfmodels's tables, as far as it has them."""
         found = self.report.get(table)
-        if found is None:
+        if found is None or uid not in found:
             return {}
         keys = self._keys(self.report.trace.rows_of(found[uid].to_numpy(np.int64)))
         return dict(zip(keys.tolist(), records(found.filter([uid, *columns])), strict=True))

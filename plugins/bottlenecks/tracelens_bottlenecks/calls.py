@@ -9,11 +9,10 @@ import numpy as np
 
 from tracelens_core import Kind, Report, Trace
 from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.model import activities
 from tracelens_core.model.names import copy_direction, is_pageable
 from tracelens_core.model.vocabulary import CopyDirection
 
-# A runtime call that takes this long is doing more than handing over a request.
-SLOW_CALL_NS = 1_000_000
 # Rounded clocks may put two moments this far out of order.
 ROUNDING_NS = 2_000
 
@@ -28,16 +27,14 @@ class Sync(IntEnum):
 
 
 _SYNCS = {
-    Sync.DEVICE: re.compile(r"(Device|Ctx|Thread)Synchronize|SynchronizeDevice", re.IGNORECASE),
-    Sync.STREAM: re.compile(r"StreamSynchronize|SynchronizeStream", re.IGNORECASE),
-    Sync.EVENT: re.compile(r"EventSynchronize|SynchronizeEvent", re.IGNORECASE),
+    Sync.DEVICE: activities.DEVICE_SYNC,
+    Sync.STREAM: activities.STREAM_SYNC,
+    Sync.EVENT: activities.EVENT_SYNC,
 }
 # XLA waits on a condition variable, so no runtime call shows it.
 _FRAMEWORK_SYNC = re.compile(r"BlockHostUntil|BlockUntilReady|block_until_ready")
-_FREE = re.compile(r"^(cuda|hip|cuMem)(Host)?Free(?!Async)")
 _STREAM_WAIT = re.compile(r"StreamWaitEvent")
 _EVENT_RECORD = re.compile(r"EventRecord|RecordEvent")
-_SYNCHRONOUS_COPY = re.compile(r"Memcpy(?!.*Async)")
 
 
 class CallKinds(NamedTuple):
@@ -53,7 +50,7 @@ class CallKinds(NamedTuple):
         trace, tree = report.trace, report.tree
         is_runtime = (trace.kind == Kind.RUNTIME) & (trace.thread >= 0)
         is_call, runtime = tree.outermost(is_runtime), np.flatnonzero(is_runtime)
-        frees = is_call & named_among(trace, runtime, _FREE.search)
+        frees = is_call & named_among(trace, runtime, activities.FREE.search)
         sync = np.zeros(len(trace), np.int8)
         sync[frees] = Sync.DEVICE
         for kind, pattern in _SYNCS.items():
@@ -94,7 +91,7 @@ def last_recorded(trace: Trace, calls: Ints) -> Ints:
 
 def is_synchronous_copy(trace: Trace, copy: Ints, call: Ints) -> Mask:
     """Whether names say that the call may not return before its copy has run."""
-    by_call = trace.named(_SYNCHRONOUS_COPY.search, call)
+    by_call = trace.named(activities.SYNCHRONOUS_COPY.search, call)
     result: Mask = by_call | (is_to_host(trace, copy) & trace.named(is_pageable, copy))
     return result
 

@@ -1,18 +1,19 @@
 """Why the host was not launching, for each of its segments."""
 
-import re
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from tracelens_bottlenecks.calls import SLOW_CALL_NS, CallKinds, Sync, named_among
+from tracelens_bottlenecks.calls import CallKinds, Sync, named_among
 from tracelens_bottlenecks.hooks import Cause
 from tracelens_bottlenecks.host import Host, Stepwise, nested
 from tracelens_bottlenecks.labels import label_codes
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Kind, Report
 from tracelens_core.arrays import Ints, Mask, gather, group_rows, ranges, sort_order
-from tracelens_core.model.vocabulary import IdleCause
+from tracelens_core.model import activities
+from tracelens_core.model.activities import SLOW_CALL_NS
+from tracelens_core.model.vocabulary import IdleCause, StallKind
 
 WORDS = {
     IdleCause.HOST_OVERHEAD: "Python or dispatch overhead",
@@ -24,6 +25,9 @@ WORDS = {
     IdleCause.STREAM_WAIT: "waiting on another stream",
     IdleCause.LAUNCH_LATENCY: "launch latency",
     IdleCause.UNKNOWN: "unknown",
+    IdleCause.GARBAGE_COLLECTION: "garbage collection",
+    IdleCause.CHECKPOINT: "saving a checkpoint",
+    IdleCause.STALL: "a stall",
 }
 
 # A cause's number, in columns. Those of other plugins follow.
@@ -31,25 +35,6 @@ NUMBER = {cause: number for number, cause in enumerate(IdleCause)}
 
 # Short stretches between events are the interpreter at work. Of a long one, nothing is known.
 _UNRECORDED_NS = 5_000_000
-_DATA_LIBRARY = re.compile(
-    r"(^|/)(torch/utils/data|torchvision/(transforms|io|datasets)|PIL|torchdata|webdataset)/"
-    r"|(^|-packages/)(datasets|tokenizers)/"
-    r"|transformers/(tokenization|image_processing|feature_extraction|processing)_"
-)
-_DATA_WORD = re.compile(
-    r"data[ _]?load|load[ _]?(data|batch)|(get|next)[ _]batch|pre_?process|collate|tokenize"
-    r"|IteratorGetNext",
-    re.IGNORECASE,
-)
-_COMPILATION = re.compile(
-    r"_dynamo/convert_frame\.py\(\d+\): (_compile|compile_inner)$|\(dynamo_timed\)"
-    r"|triton/compiler/compiler\.py\(\d+\): compile$|: (autotune_to_one_config|do_bench)$"
-    r"|backend_compile|XlaCompile|Client::Compile|^(nv|hip)rtc"
-    r"|^(cu|cuda|hip)(ModuleLoad|LibraryLoad|GraphInstantiate)"
-)
-_ALLOCATION = re.compile(
-    r"^(cu|cuda|hip|aclrt)(\w*(Malloc|Alloc|Free|HostRegister)|Mem(Create|Map|Unmap|Release|SetAccess))"
-)
 
 
 class Causes(NamedTuple):
@@ -86,9 +71,8 @@ class Causes(NamedTuple):
         return cls(words, cause, Stepwise(first, within[first]))
 
 
-def _handles_data(name: str) -> bool:
-    """Everyday words count in the name of a function or range, but not in a file's path."""
-    return bool(_DATA_LIBRARY.search(name) or _DATA_WORD.search(name.rpartition("): ")[2]))
+def _compiles(name: str) -> bool:
+    return bool(activities.COMPILATION.search(name) or activities.AUTOTUNING.search(name))
 
 
 def known_causes(report: Report) -> list[Cause]:
@@ -109,18 +93,28 @@ def known_causes(report: Report) -> list[Cause]:
     firsts = streams.launch[firsts[trace.kind[streams.row[firsts]] == Kind.KERNEL]]
     firsts = firsts[firsts >= 0]
     on_host = np.flatnonzero(~trace.on_device)
-    compiles = named_among(trace, on_host, _COMPILATION.search)
+    compiles = named_among(trace, on_host, _compiles)
     compiles[firsts[slow[firsts] & (report.tree.stop[firsts] == firsts + 2)]] = True
 
-    data = np.flatnonzero(named_among(trace, on_host, _handles_data))
+    data = np.flatnonzero(named_among(trace, on_host, activities.handles_data))
     handles_data = np.zeros(len(trace), bool)
     handles_data[data] = label_codes(trace, "module", data) < 0
+    stalls = report["stalls"]
+    stalls = stalls[(stalls["kind"] == StallKind.LONG_CALL) & stalls["uid"].notna()]
+    stalled = np.isin(trace.uid, stalls["uid"].to_numpy(np.int64))
     evidence = {
+        IdleCause.GARBAGE_COLLECTION: named_among(
+            trace, on_host, activities.GARBAGE_COLLECTION.search
+        ),
+        IdleCause.CHECKPOINT: named_among(trace, on_host, activities.CHECKPOINT.search),
         IdleCause.COMPILATION: compiles,
-        IdleCause.ALLOCATION: named_among(trace, np.flatnonzero(kinds.is_call), _ALLOCATION.search),
+        IdleCause.ALLOCATION: named_among(
+            trace, np.flatnonzero(kinds.is_call), activities.ALLOCATION.search
+        ),
         IdleCause.BLOCKING_SYNC: blocking,
         IdleCause.DRIVER_CALL: slow,
         IdleCause.DATA_LOADING: handles_data,
+        IdleCause.STALL: stalled,
     }
     return [Cause(cause.value, WORDS[cause], events) for cause, events in evidence.items()]
 

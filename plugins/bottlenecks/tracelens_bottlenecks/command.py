@@ -42,7 +42,7 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
 @click.command(
     "what-if",
     cls=PipelineCommand,
-    shows=("steps", "range", "within", "arch", "capture_folder", "strict"),
+    shows=("steps", "range", "within", "all_steps", "arch", "capture_folder", "strict"),
     short_help="Predict what a change would gain.",
 )
 @click.argument("trace", metavar="TRACE")
@@ -70,7 +70,8 @@ def what_if(
     from tracelens_core.cells import records
 
     with progress_bar("Reading") as progress:
-        report = pipeline.analyse(trace, tables=(), progress=progress)
+        recorded = pipeline.analyse(trace, tables=(), progress=progress)
+    report = recorded.steady
     try:
         report.cached(Replay)
         report.cached(stretches)  # for its warning of what no replay can explain
@@ -87,8 +88,8 @@ def what_if(
         print_json(result | questions)
     else:
         _print(report, scales, baseline, predicted)
-    print_warnings(report)
-    warned = any(note.severity == "warning" for note in report.diagnostics)
+    print_warnings(recorded)
+    warned = any(note.severity == "warning" for note in recorded.notes())
     if warned and pipeline.options(RunOptions).strict:
         raise click.exceptions.Exit(1)
 
@@ -105,6 +106,8 @@ def _print(
     if predicted and baseline:
         share = 100 * (predicted / baseline - 1)
         lines.append(f"speed-up   {baseline / predicted:.2f}× ({share:+.1f}% time)")
+    if report._recorded is not report:
+        lines[0] += ", in the steady part (--all-steps keeps all)"
     if selection := described(report.pipeline.options(RunOptions)):
         lines.insert(0, f"Selected: {selection}")
     show(f"With {change}", "\n".join(lines))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks import codes
-from tracelens_bottlenecks.graph import Graph, Tie
+from tracelens_bottlenecks.graph import EdgeKind, Graph
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.options import BottleneckOptions
 from tracelens_bottlenecks.streams import Streams
@@ -42,7 +42,7 @@ def stretches(report: Report) -> Stretches:
     event = np.where(is_event, node, -1)
     runs = np.clip(gather(streams.start, event, begin), start, end)
 
-    launched = gather(graph.edges.tie, graph.held_by[node]) == Tie.LAUNCH
+    launched = gather(graph.edges.kind, graph.held_by[node]) == EdgeKind.LAUNCH
     delay = np.where(launched, KINDS.index(LATENCY), KINDS.index(GAP))
     delay[~streams.is_prompt(event, runs - start)] = KINDS.index(UNEXPLAINED)
     on_host = ~is_event & (node < len(graph.time) - 1)
@@ -61,7 +61,7 @@ def stretches(report: Report) -> Stretches:
         codes.UNEXPLAINED_WAITS.record(
             report.diagnostics,
             f"For {share:.0f}% of the window the run waits for something that the trace does not "
-            "show, such as work queued before it began. Predictions leave that time as it is.",
+            "show. Predictions leave that time as it is.",
             len(unexplained),
             time_pct=float(share),
         )

@@ -21,10 +21,11 @@ from tracelens_bottlenecks.threads import Threads, has_launches
 from tracelens_bottlenecks.waits import Waits
 from tracelens_core import Kind, Report, intervals
 from tracelens_core.arrays import Ints, Mask, gather, sort_order
+from tracelens_core.engine.cropping import HOLES
 from tracelens_core.intervals import Intervals
 
 
-class Tie(IntEnum):
+class EdgeKind(IntEnum):
     """What an edge between chains stands for."""
 
     LAUNCH = 0
@@ -34,7 +35,7 @@ class Tie(IntEnum):
     FINISH = 4
 
 
-class _Moment(IntEnum):
+class HostNodeKind(IntEnum):
     """The kinds of host node, in the order that they take when they coincide."""
 
     RETURNS = 0
@@ -47,7 +48,7 @@ class _Moment(IntEnum):
 class Edges(NamedTuple):
     source: Ints
     target: Ints
-    tie: Ints
+    kind: Ints
     call: Ints  # the row of the call that waits, for a sync; else -1
 
 
@@ -78,17 +79,35 @@ class Graph(NamedTuple):
         chain = np.concatenate([streams.lane, len(streams.bounds) + thread, [-1]])
         # Ordering by issue rather than by start keeps the graph acyclic whatever the clocks say.
         issue = np.append(streams.issued, clock)
-        kind = np.append(np.full(events, len(_Moment)), moment)
+        kind = np.append(np.full(events, len(HostNodeKind)), moment)
         rank = np.full(size + 1, size)
         rank[sort_order(issue, kind, np.append(streams.end, clock))] = np.arange(size)
         edges = Edges(*(column[rank[edges.source] < rank[edges.target]] for column in edges))
 
         time = np.concatenate([streams.end, clock, [end]]) - begin
         since = previous_places(axis, place, begin)
+        idle = _holes(report, waiting)
+        waiting = intervals.merge(*map(np.concatenate, zip(waiting, idle, strict=True)))
         host_work = place - since - intervals.covered(waiting, since, place)
         work = np.concatenate([streams.end - streams.start, host_work, [0]])
         order_lag, lag, held_by = _lags(streams, chain, time, work, edges)
+        order_lag[events:-1] -= np.minimum(
+            intervals.covered(idle, since, place), order_lag[events:-1].clip(0)
+        )
         return cls(chain, rank, time, work, order_lag, place, waiting, edges, lag, held_by)
+
+
+def _holes(report: Report, waiting: Intervals) -> Intervals:
+    """The places between steps that were joined, at which no thread has anything to do."""
+    holes, axis = report.trace.side.get(HOLES), report.cached(Host.of).axis
+    if holes is None:
+        return Intervals(waiting.start[:0], waiting.end[:0])
+    threads = report.cached(Threads.of).active[:, None]
+    start = holes["start"].to_numpy()
+    ends = (
+        axis.place(threads, time).ravel() for time in (start, start + holes["duration"].to_numpy())
+    )
+    return intervals.subtract(intervals.merge(*ends), waiting)
 
 
 def previous_places(axis: Axis, place: Ints, window_start: int) -> Ints:
@@ -98,9 +117,9 @@ def previous_places(axis: Axis, place: Ints, window_start: int) -> Ints:
     return since
 
 
-def _edges(tie: Tie, source: Ints, target: Ints, call: Ints | None = None) -> Edges:
+def _edges(kind: EdgeKind, source: Ints, target: Ints, call: Ints | None = None) -> Edges:
     unknown = np.full(len(source), -1)
-    return Edges(source, target, np.full(len(source), tie), unknown if call is None else call)
+    return Edges(source, target, np.full(len(source), kind), unknown if call is None else call)
 
 
 def _host_nodes(report: Report) -> tuple[Ints, Intervals, Ints, Edges]:
@@ -113,9 +132,11 @@ def _host_nodes(report: Report) -> tuple[Ints, Intervals, Ints, Edges]:
         return axis.place(axis.thread(place), axis.time(place).clip(trace.window[0]))
 
     calls, which, blocked, returns = _blocked_calls(report)
-    awaited, segment = waits.of_segments
-    blocked = np.append(blocked, host.edges[segment])
-    returns = np.append(returns, axis.place(threads.main, streams.end[awaited]))
+    awaited, began, went_on = waits.unrecorded
+    blocked = np.append(blocked, began)
+    returns = np.append(
+        returns, np.minimum(axis.place(threads.main, streams.end[awaited]), went_on)
+    )
     waiting = intervals.merge(
         in_window(np.append(blocked, threads.asleep)), in_window(np.append(returns, threads.woken))
     )
@@ -128,7 +149,7 @@ def _host_nodes(report: Report) -> tuple[Ints, Intervals, Ints, Edges]:
 
     leads = streams.leads
     launches = axis.place(trace.thread[streams.launch[leads]], streams.handed[leads])
-    groups = (  # in the order of _Moment
+    groups = (  # in the order of HostNodeKind
         in_window(returns),
         before_waiting(threads.waker),
         in_window(threads.woken),
@@ -142,15 +163,15 @@ def _host_nodes(report: Report) -> tuple[Ints, Intervals, Ints, Edges]:
     returned, waker, woken, launched, finished = np.split(node, np.cumsum(sizes)[:-1])
     lasts = np.append(streams.bounds[1:] - 1, finished)
     parts = (
-        _edges(Tie.LAUNCH, launched, leads),
-        _edges(Tie.STREAM_WAIT, *waits.of_events),
-        _edges(Tie.SYNC, waits.of_calls.event, returned[which], calls[which]),
-        _edges(Tie.SYNC, awaited, returned[len(calls) :]),
-        _edges(Tie.HANDOVER, waker, woken),
-        _edges(Tie.FINISH, lasts, np.full(len(lasts), len(streams) + len(place))),
+        _edges(EdgeKind.LAUNCH, launched, leads),
+        _edges(EdgeKind.STREAM_WAIT, *waits.of_events),
+        _edges(EdgeKind.SYNC, waits.of_calls.event, returned[which], calls[which]),
+        _edges(EdgeKind.SYNC, awaited, returned[len(calls) :]),
+        _edges(EdgeKind.HANDOVER, waker, woken),
+        _edges(EdgeKind.FINISH, lasts, np.full(len(lasts), len(streams) + len(place))),
     )
     edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
-    return place[order], waiting, np.repeat(list(_Moment), sizes)[order], edges
+    return place[order], waiting, np.repeat(list(HostNodeKind), sizes)[order], edges
 
 
 def _blocked_calls(report: Report) -> tuple[Ints, Ints, Ints, Ints]:
@@ -184,7 +205,11 @@ def _last_places(report: Report) -> Ints:
     rows = rows[np.isin(trace.thread[rows], report.cached(Threads.of).active)]
     last = np.full(int(trace.thread.max()) + 1, -1)
     np.maximum.at(last, trace.thread[rows], host.places(rows)[1])
-    return last[last >= 0]
+    last = last[last >= 0]
+    ended: Ints = host.axis.place(
+        host.axis.thread(last), host.axis.time(last).clip(max=trace.window[1])
+    )
+    return ended
 
 
 def _lags(
@@ -198,14 +223,14 @@ def _lags(
     order_usual = np.where(on_device & ~is_head, streams.gap_ns, 0)
     slack = (time - np.where(on_device, work, 0))[edges.target] - time[edges.source]
     usual = np.select(
-        [edges.tie == Tie.LAUNCH, edges.tie == Tie.STREAM_WAIT],
+        [edges.kind == EdgeKind.LAUNCH, edges.kind == EdgeKind.STREAM_WAIT],
         [streams.latency_ns, streams.gap_ns],
     )
 
     target = np.append(np.arange(count), edges.target)
     slack, usual = np.append(order_slack, slack), np.append(order_usual, usual)
     # The start of the window holds a stream, or the window's end, only if nothing else does.
-    last_resort = np.append(is_head & (on_device | (chain < 0)), np.zeros(len(edges.tie), bool))
+    last_resort = np.append(is_head & (on_device | (chain < 0)), np.zeros(len(edges.kind), bool))
     by_node = sort_order(target, last_resort.view(np.int8), slack - usual)
     tightest = by_node[np.diff(target[by_node], prepend=-1) != 0]
     lag = np.minimum(slack, usual)

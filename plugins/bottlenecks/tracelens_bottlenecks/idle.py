@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks.causes import NUMBER, WORDS, Causes
-from tracelens_bottlenecks.graph import Graph, Tie
+from tracelens_bottlenecks.graph import EdgeKind, Graph
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.labels import label_codes, label_texts, name_texts
 from tracelens_bottlenecks.streams import Streams
@@ -102,7 +102,7 @@ def _explained(report: Report, device: int, gaps: Intervals) -> Iterator[_Parts]
 
     graph = report.cached(Graph.of)
     edge = gather(graph.held_by, event)
-    awaited = gather(graph.edges.tie, edge) == Tie.STREAM_WAIT
+    awaited = gather(graph.edges.kind, edge) == EdgeKind.STREAM_WAIT
     awaited &= streams.is_prompt(here[:1], gather(graph.lag, edge))
     prompt = streams.is_prompt(here[:1], rest) & ((launch >= 0) | (streams.issued[event] < start))
     cause = np.select(

@@ -1,6 +1,7 @@
 """The plugin's part of `summary` and of the terminal screen."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ from tracelens_bottlenecks.causes import WORDS
 from tracelens_bottlenecks.memory import gpu_peak_bytes
 from tracelens_bottlenecks.questions import FASTER_GPU
 from tracelens_bottlenecks.threads import has_launches
-from tracelens_bottlenecks.verdict import run_verdict
-from tracelens_core import Headline, Metric, Report, Section
+from tracelens_bottlenecks.verdict import of_run
+from tracelens_core import Headline, Kind, Metric, Report, Section
 from tracelens_core.arrays import totals_by
+from tracelens_core.cells import records
 from tracelens_core.model.vocabulary import IdleCause
 from tracelens_core.text import short_frame
 
@@ -23,15 +25,34 @@ _MIN_IDLE_PCT, _MIN_ROW_PCT, _MIN_GAIN_PCT = 10, 3, 2
 _PHASES = (WORDS[IdleCause.DATA_LOADING], WORDS[IdleCause.COMPILATION])
 
 
+def _verdict(report: Report) -> dict[str, Any]:
+    return of_run(report) if report.scope == "run" else records(report["verdict"])[0]
+
+
 def sentence(report: Report) -> str:
-    return run_verdict(report) if report.scope == "run" else str(report["verdict"]["verdict"][0])
+    return str(_verdict(report)["verdict"])
 
 
 def verdict_metric(report: Report) -> Iterator[Metric]:
-    bound, _, reason = sentence(report).partition(": ")
-    yield Metric("verdict", f"{bound}: {reason}")
-    yield Metric("bound", bound)
-    yield Metric("verdict_reason", reason)
+    row = _verdict(report)
+    yield Metric("verdict", row["verdict"])
+    yield Metric("bound", row["bound"])
+    yield Metric("verdict_reason", row["reason"])
+    if row.get("profiler_pct") is not None:
+        yield Metric("profiler_cost_pct", row["profiler_pct"], "%")
+
+
+def profiler_cost(report: Report) -> str:
+    share = _verdict(report)["profiler_pct"] or 0
+    if share < _MIN_ROW_PCT:
+        return ""
+    has_stacks = (report.trace.kind == Kind.FRAME).any()
+    return (
+        f"About {share:.0f}% of this time, by the number of events that it recorded on the host. "
+        "It counts as Python or dispatch overhead above."
+        + " Profile without stacks to check."
+        * bool(has_stacks)
+    )
 
 
 def memory_metric(report: Report) -> Iterator[Metric]:
@@ -73,6 +94,7 @@ PARTS: list[Headline | Section] = [
     Headline(memory_metric),
     Section("Verdict", sentence, order=10, id="verdict"),
     Section("Why the GPU waits", why_idle, order=30, id="idle_causes"),
+    Section("The profiler's own cost", profiler_cost, order=31, id="profiler_cost"),
     Section(
         "What a fix would gain (predicted, each on its own)", best_fixes, order=35, id="what_if"
     ),

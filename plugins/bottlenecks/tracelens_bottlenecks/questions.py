@@ -27,6 +27,9 @@ _QUESTIONS = {
     "no_data_loading": "no data loading or preprocessing",
     "no_allocation": "no calls to allocate or free",
     "no_compilation": "no compilation",
+    "no_garbage_collection": "no garbage collection",
+    "no_checkpoint": "no checkpoints",
+    "no_stall": "no stalls",
     "no_communication": "no communication",
     "no_blocking_copies": "no blocking copies",
 }
@@ -35,6 +38,9 @@ _REMOVABLE = (
     IdleCause.DATA_LOADING,
     IdleCause.ALLOCATION,
     IdleCause.COMPILATION,
+    IdleCause.GARBAGE_COLLECTION,
+    IdleCause.CHECKPOINT,
+    IdleCause.STALL,
 )
 _HALF = 0.5
 _MAX_CATEGORIES = 12
@@ -42,10 +48,6 @@ _MAX_CATEGORIES = 12
 
 def _answer(code: str, predicted_us: float, category: str | None = None) -> Answer:
     return Answer(code, _QUESTIONS[code].format(category), predicted_us, category)
-
-
-def with_faster_gpu(report: Report) -> float:
-    return report.cached(Replay).run(np.full(len(report.cached(Streams.of)), _HALF))
 
 
 def _by_category(
@@ -74,7 +76,7 @@ def _copy_waits(report: Report) -> Mask:
 
 def standard_answers(report: Report) -> Iterator[Answer]:
     replay, streams = report.cached(Replay), report.cached(Streams.of)
-    yield _answer(FASTER_GPU, report.cached(with_faster_gpu))
+    yield _answer(FASTER_GPU, replay.run(np.full(len(streams), _HALF)))
 
     is_communication = streams.role == Role.COMMUNICATION
     event, category, factor, _ = report.cached(rooflines)
@@ -118,7 +120,7 @@ def what_if(report: Report) -> pd.DataFrame:
 
 TABLE = Table(
     "what_if",
-    "The window's predicted length after each of the standard changes, one at a time.",
+    "The steady part's predicted length after each of the standard changes, one at a time.",
     (
         Column("question", "", "The change, in words."),
         Column(
@@ -127,13 +129,14 @@ TABLE = Table(
             f"A stable name for it. One of: {', '.join(_QUESTIONS)}; or a plugin's.",
         ),
         Column("op category", "", "The category that it speeds up, if it is about one."),
-        Column("baseline_us", "µs", "The window as measured."),
-        Column("predicted_us", "µs", "The window after the change."),
+        Column("baseline_us", "µs", "The steady part as measured."),
+        Column("predicted_us", "µs", "The same after the change."),
         Column("gain_us", "µs", "The time saved. Gains of different rows do not add up."),
-        Column("gain_pct", "%", "Its share of the window."),
+        Column("gain_pct", "%", "Its share of baseline_us."),
         Column("speedup", "×", "The measured time over the predicted."),
     ),
     what_if,
     reads=("op_costs",),
+    steady=True,
     preview=("question", "predicted_us", "gain_pct", "speedup"),
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,25 +10,54 @@ from numpy.typing import NDArray
 from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.graph import Graph, previous_places
 from tracelens_bottlenecks.host import Host, nested
+from tracelens_bottlenecks.recording_cost import RecordingCost
 from tracelens_bottlenecks.solver import Solver
 from tracelens_bottlenecks.streams import Streams
+from tracelens_bottlenecks.threads import Threads
 from tracelens_bottlenecks.waits import Waits
-from tracelens_core import Report, intervals
+from tracelens_core import Kind, NotApplicable, Report, Role, intervals
 from tracelens_core.arrays import Floats, Ints, Mask, gather
+from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.intervals import Intervals
+from tracelens_core.model.activities import SLOW_CALL_NS
 
 Saved = Callable[[slice], NDArray[Any]]
+_HALF = 0.5
+
+
+class Gains(NamedTuple):
+    """What each resource, were it twice as fast, would save: in % of the span."""
+
+    host: float
+    kernels: float
+    communication: float
+    copies: float
 
 
 class Replay:
-    """Reach it as `report.cached(Replay)`. Results are the window's length in µs."""
+    """Reach it as `report.cached(Replay)`. Results are the window's length in µs.
+
+    Where the profiler's own cost is what holds the GPU up, a change is replayed without that cost.
+    Its result is then scaled to the recorded window, so that it is the gain which carries over.
+    """
 
     def __init__(self, report: Report) -> None:
         self._trace, self._graph = report.trace, report.cached(Graph.of)
         self._host, self._streams = report.cached(Host.of), report.cached(Streams.of)
         self._within = None if report.within.all() else report.within
+        self._main = report.cached(Threads.of).main
+        self._first_step = report.steps.host_start.min(initial=report.trace.window[0])
+        self._known_gains: dict[bool, Gains] = {}
+        self._known_lengths: dict[bool, float] = {}
         graph = self._graph
         self._solver = Solver(graph.chain, graph.rank, graph.edges.source, graph.edges.target)
+        self.recorded_us = (report.trace.window[1] - report.trace.window[0]) / 1e3
+        busy = np.mean([timeline.busy.length for timeline in report.work.timelines.values()])
+        self._busy_us = float(busy) / 1e3
+        try:
+            self._cost: Saved | None = report.cached(RecordingCost.of).shares
+        except NotApplicable:
+            self._cost = None
         codes.INFERRED_WAITS.record(
             report.diagnostics,
             count=report.cached(Waits.of).inferred,
@@ -56,19 +85,68 @@ class Replay:
         return self.run(of_events, saved)
 
     def run(
-        self,
-        events: Floats | None = None,
-        saved: Saved | None = None,
-        freed: Mask | None = None,
+        self, events: Floats | None = None, saved: Saved | None = None, freed: Mask | None = None
     ) -> float:
         """`events` has a factor for each entry of Streams, and `saved` gives the share that goes
         of some segments of Host. The calls marked in `freed` no longer wait for the device.
         """
+        if self._within is not None:
+            events, saved, freed = self._only_within(self._within, events, saved, freed)
+        cost = self._cost if self.profiler_holds_the_gpu_up else None
+        unchanged = self._unchanged(cost)
+        changed = self._length(events, _both(cost, saved), freed)
+        return changed * self.recorded_us / unchanged if unchanged else changed
+
+    @cached_property
+    def profiler_us(self) -> float | None:
+        """How much shorter the window would be without the profiler. None if that is not known."""
+        return self._cost and self._unchanged(None) - self._unchanged(self._cost)
+
+    @cached_property
+    def profiler_holds_the_gpu_up(self) -> bool:
+        """Whether the run is host-bound as recorded, and would not be without the profiler."""
+        return (
+            self._cost is not None
+            and self._is_host_bound(None)
+            and not self._is_host_bound(self._cost)
+        )
+
+    @property
+    def is_host_bound(self) -> bool:
+        return not self.profiler_holds_the_gpu_up and self._is_host_bound(None)
+
+    @property
+    def gains(self) -> Gains:
+        """Of the whole run, whatever `--within` names."""
+        return self._gains(self._cost if self.profiler_holds_the_gpu_up else None)
+
+    def _is_host_bound(self, cost: Saved | None) -> bool:
+        """The GPU is often idle, and a faster host would gain more than anything on the GPU."""
+        if self._busy_us > (1 - MUCH_IDLE_PCT / 100) * self._unchanged(cost):
+            return False
+        return self._gains(cost).host > max(self._gains(cost)[1:])
+
+    def _gains(self, cost: Saved | None) -> Gains:
+        def gain(events: Floats | None, saved: Saved | None) -> float:
+            length = self._length(events, _both(cost, saved), None)
+            return max(100 * (1 - length / (self._unchanged(cost) or np.inf)), 0)
+
+        if (known := self._known_gains.get(cost is None)) is None:
+            roles = (np.where(self._streams.role == role, _HALF, 1) for role in Role)
+            on_device = (gain(one, None) if (one < 1).any() else 0.0 for one in roles)
+            halved = gain(None, lambda segments: np.full(len(self._host.row[segments]), _HALF))
+            known = self._known_gains[cost is None] = Gains(halved, *on_device)
+        return known
+
+    def _unchanged(self, cost: Saved | None) -> float:
+        if (cost is None) not in self._known_lengths:
+            self._known_lengths[cost is None] = self._length(None, cost, None)
+        return self._known_lengths[cost is None]
+
+    def _length(self, events: Floats | None, saved: Saved | None, freed: Mask | None) -> float:
         graph, count = self._graph, len(self._streams)
         target, work = graph.edges.target, graph.work.astype(np.float64)
         kept = np.ones(len(work))
-        if self._within is not None:
-            events, saved, freed = self._only_within(self._within, events, saved, freed)
         if events is not None:
             work[:count] *= events
             kept[:count] = events > 0  # an event that is gone takes its lags with it
@@ -79,7 +157,34 @@ class Replay:
         weight = graph.lag * kept[target] + np.where(target < count, work[target], 0)
         if freed is not None:
             weight[gather(freed, graph.edges.call, False)] = -np.inf
-        return max(self._solver.last_time(graph.order_lag * kept + work, weight), 0) / 1e3
+        length = max(self._solver.last_time(graph.order_lag * kept + work, weight), 0)
+        return max(length, self._host_floor(work, saved)) / 1e3
+
+    def _host_floor(self, work: Floats, saved: Saved | None) -> float:
+        """The main thread's work for these steps, with what it did before the window began. In the
+        long run it has no such head start, however fast the device becomes.
+        """
+        early = self._head_start
+        if not early.length:
+            return 0
+        own = len(self._streams) + np.flatnonzero(
+            self._host.axis.thread(self._graph.place) == self._main
+        )
+        floor = early.length + work[own].sum()
+        if saved is not None:
+            times = self._host.elapsed(np.column_stack(early).ravel(), saved)
+            floor -= (times[1::2] - times[::2]).sum()
+        recorded = early.length + self._graph.work[own].sum()
+        return float(floor * min(1e3 * self.recorded_us / recorded, 1))
+
+    @cached_property
+    def _head_start(self) -> Intervals:
+        """The places at which the main thread worked for the first step before the window."""
+        trace, host = self._trace, self._host
+        ends = np.array([[self._first_step], [trace.window[0]]])
+        early = intervals.merge(*host.axis.place(self._main, ends))
+        waits = np.flatnonzero((trace.kind == Kind.RUNTIME) & (trace.duration >= SLOW_CALL_NS))
+        return intervals.subtract(early, intervals.merge(*host.places(waits)))
 
     def _only_within(
         self, within: Mask, events: Floats | None, saved: Saved | None, freed: Mask | None
@@ -103,3 +208,10 @@ class Replay:
         since = previous_places(self._host.axis, place, self._trace.window[0])
         working = intervals.subtract(Intervals(since, place), self._graph.waiting)
         return np.searchsorted(place, working.end), np.column_stack(working).ravel()
+
+
+def _both(first: Saved | None, second: Saved | None) -> Saved | None:
+    """The second takes its share of what the first leaves."""
+    if first is None or second is None:
+        return first or second
+    return lambda segments: 1 - (1 - first(segments)) * (1 - 1.0 * second(segments))

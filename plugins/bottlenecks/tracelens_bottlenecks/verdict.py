@@ -1,192 +1,213 @@
-"""The verdict: what bounds the run, in one sentence."""
+"""The verdict: what bounds the steady part, in a sentence whose figures the screen also shows."""
 
-import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks import critical_path
 from tracelens_bottlenecks.causes import WORDS
-from tracelens_bottlenecks.questions import with_faster_gpu
-from tracelens_bottlenecks.rooflines import rooflines
+from tracelens_bottlenecks.kernel_limit import FEW_TOKENS, decode_batch, kernel_bound
+from tracelens_bottlenecks.replay import Gains, Replay
 from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import has_launches
 from tracelens_core import Column, NotApplicable, Report, Role, Table
-from tracelens_core.arrays import Floats, totals_by
+from tracelens_core.arrays import totals_by
 from tracelens_core.cells import records
-from tracelens_core.model.vocabulary import Bound, IdleCause
+from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
+from tracelens_core.model.vocabulary import Bound, IdleCause, Recurrence, StallKind
 from tracelens_core.text import listing
 
-HOST, COMPUTE, MEMORY, COMMUNICATION, COPY, UNCLEAR = (bound.value for bound in Bound)
-_PARTS = {
+_PATH = {
     "host": (critical_path.HOST, critical_path.LATENCY),
     "kernels": (critical_path.COMPUTE, critical_path.GAP),
     "communication": (critical_path.COMMUNICATION,),
     "copies": (critical_path.COPY,),
     "unexplained": (critical_path.UNEXPLAINED,),
 }
-_SUBJECTS = {
-    HOST: ("host_pct", "the host sets"),
-    COMPUTE: ("kernels_pct", "kernels set"),
-    MEMORY: ("kernels_pct", "kernels set"),
-    COMMUNICATION: ("communication_pct", "communication sets"),
-    COPY: ("copies_pct", "copies set"),
+# The parts of the screen's bar, by the columns of `devices`.
+_BAR = {
+    "compute": "compute_us",
+    "exposed_comm": "exposed_comm_us",
+    "exposed_memcpy": "exposed_memcpy_us",
+    "idle": "idle_us",
 }
-# For ops without a roofline: the categories that do little arithmetic per byte.
-_MOVES_MEMORY = re.compile(r"elementwise|reduc|norm|multi_tensor|softmax|embedding|triton", re.I)
-_DOES_ARITHMETIC = re.compile(r"gemm|conv|sdpa|attention|moe", re.I)
-_MOST = 0.5
-_MIN_JUDGED = 0.25
+_SUBJECTS = {
+    Bound.HOST: ("idle_pct", "the GPU is idle"),
+    Bound.UNCLEAR: ("idle_pct", "the GPU is idle"),
+    Bound.COMPUTE: ("compute_pct", "kernels run"),
+    Bound.MEMORY: ("compute_pct", "kernels run"),
+    Bound.COMMUNICATION: ("exposed_comm_pct", "only communication runs"),
+    Bound.COPY: ("exposed_memcpy_pct", "only copies run"),
+}
 _WORTH_A_WORD_PCT = 20
-# A product of so few rows does less arithmetic per weight than any GPU needs to be kept busy.
-_FEW_TOKENS = 64
+_MOST = 0.5
 
 
 def verdict(report: Report) -> pd.DataFrame:
     if not report.trace.is_run:
         raise NotApplicable("this is a simulator trace of one kernel")
-    streams = report.cached(Streams.of)
-    if has_launches(report):
-        path = report.cached(critical_path.stretches)
-        time = path.end - path.start
-        sums = np.bincount(path.kind, time, len(critical_path.KINDS))
-        by_kind = dict(zip(critical_path.KINDS, sums, strict=True))
-        times = {part: sum(by_kind[kind] for kind in kinds) for part, kinds in _PARTS.items()}
-        computes = path.kind == Role.COMPUTE
-        kernels = np.bincount(path.event[computes], time[computes], len(streams))
-    else:
-        parts = report["devices"][["idle_us", "compute_us", "exposed_comm_us", "exposed_memcpy_us"]]
-        times = dict(zip(_PARTS, [*parts.mean(), 0], strict=True))
-        kernels = report.trace.duration[streams.row] * (streams.role == Role.COMPUTE)
-    if not sum(times.values()):
+    times = report["devices"][list(_BAR.values())].mean()
+    if not times.sum():
         raise NotApplicable("the window has no length")
-    shares = {part: 100 * float(t / sum(times.values())) for part, t in times.items()}
-    bound, sentence = _judgement(report, shares, kernels.astype(np.float64))
-    lead = bound
+    bar = {f"{part}_pct": float(100 * times[column] / times.sum()) for part, column in _BAR.items()}
+    replay = report.cached(Replay) if has_launches(report) else None
+    bound, reason = _judgement(report, bar, replay)
+    gains = replay.gains if replay else Gains(*[np.nan] * len(Gains._fields))
+    profiler_us = replay.profiler_us if replay else None
+    row = {
+        "bound": bound.value,
+        "verdict": f"{bound}: {reason}.",
+        **_path_shares(report, bar),
+        "decode_batch": decode_batch(report) or np.nan,
+        **bar,
+        **{f"faster_{part}_gain_pct": gain for part, gain in gains._asdict().items()},
+        "profiler_pct": np.nan if profiler_us is None else 100 * profiler_us / times.sum(),
+        "reason": f"{reason}.",
+    }
+    return pd.DataFrame([row])
+
+
+def _path_shares(report: Report, bar: dict[str, float]) -> dict[str, float]:
     if not has_launches(report):
-        sentence += " (no launches are recorded, so this goes by the GPU's timeline alone)"
-    elif max(shares, key=shares.__getitem__) == "unexplained":
-        lead = UNCLEAR
-        sentence = f"{shares['unexplained']:.0f}% of the time is a wait for something not recorded"
-        sentence += f"; the part that the trace explains is {bound}"
-    elif shares["unexplained"] >= _WORTH_A_WORD_PCT:
-        sentence += (
-            f". Another {shares['unexplained']:.0f}% is a wait that the trace cannot explain"
-        )
-    elif bound == HOST:
-        begin, end = report.trace.window
-        gain = 100 - 1e5 * report.cached(with_faster_gpu) / ((end - begin) or 1)
-        sentence += f"; a GPU twice as fast would save {max(gain, 0):.0f}%"
-    row = {"bound": bound, "verdict": f"{lead}: {sentence}."}
-    figures = {f"{part}_pct": share for part, share in shares.items()}
-    return pd.DataFrame([row | figures | {"decode_batch": _decode_batch(report) or np.nan}])
+        order = ("idle_pct", "compute_pct", "exposed_comm_pct", "exposed_memcpy_pct")
+        return {
+            f"{part}_pct": share
+            for part, share in zip(_PATH, [*map(bar.__getitem__, order), 0.0], strict=True)
+        }
+    path = report.cached(critical_path.stretches)
+    sums = np.bincount(path.kind, path.end - path.start, len(critical_path.KINDS))
+    by_kind = dict(zip(critical_path.KINDS, 100 * sums / (sums.sum() or 1), strict=True))
+    return {f"{part}_pct": sum(by_kind[kind] for kind in kinds) for part, kinds in _PATH.items()}
 
 
-def _decode_batch(report: Report) -> float | None:
-    """The tokens per step, if a server spends most of the GPU's time on decoding a few."""
-    phases = report.get("inference_phases")
-    if phases is None:
-        return None
-    decode = phases[phases["phase"] == "decode"]
-    if decode["gpu_us"].sum() <= _MOST * phases["gpu_us"].sum():
-        return None
-    tokens = (decode["tokens"] / decode["steps"]).fillna(decode["mean_requests"]).astype(float)
-    return float(tokens.mean()) if tokens.mean() <= _FEW_TOKENS else None
+def _judgement(report: Report, bar: dict[str, float], replay: Replay | None) -> tuple[Bound, str]:
+    stalls, idle = report["stalls"], bar["idle_pct"]
+    kept = stalls[~stalls["left_out"]]
+    if kept["share_pct"][kept["kind"] == StallKind.LOST_RECORDS].sum() >= _WORTH_A_WORD_PCT:
+        return Bound.UNCLEAR, "the profiler lost many GPU records, so the idle time may be work"
+    bound, reason = _on_the_gpu(report, bar, replay.gains if replay else None)
+    busiest = max(share for part, share in bar.items() if part != "idle_pct")
+    if replay is None:
+        alone = " (no launches are recorded, so this goes by the GPU's timeline alone)"
+        if idle > busiest:
+            return Bound.HOST, f"the GPU is idle {idle:.0f}% of the time{alone}"
+        return bound, reason + alone
 
-
-def _judgement(report: Report, shares: dict[str, float], kernels: Floats) -> tuple[str, str]:
-    part = max(("kernels", "host", "communication", "copies"), key=shares.__getitem__)
-    share = f"{shares[part]:.0f}% of the time"
-    if part == "communication":
-        return COMMUNICATION, f"the run waits for communication {share}"
-    if part == "copies":
-        return COPY, f"the run waits for memory copies {share}"
-    if part == "kernels":
-        bound, why = _kernel_bound(report, kernels)
-        return bound, f"kernels set the pace {share}{why}"
-    if not has_launches(report):
-        return HOST, f"the GPU is idle {share}"
     gaps = report["idle_attribution"]
-    ranking = totals_by(gaps["cause"].to_numpy(), gaps["idle_us"].to_numpy())
-    top = next(iter(ranking), WORDS[IdleCause.UNKNOWN])
-    why = "" if top == WORDS[IdleCause.UNKNOWN] else f", chiefly through {top}"
-    return HOST, f"the host sets the pace {share}{why}"
-
-
-def _kernel_bound(report: Report, time: Floats) -> tuple[str, str]:
-    """Whether arithmetic or bandwidth limits the entries of Streams, given each one's time."""
-    category, modelled = report.cached(Streams.of).category, report.cached(rooflines)
-    which, names = pd.factorize(category)
-    batch = _decode_batch(report)
-    memory = np.array([1.0 if batch else _memory_bound(name) for name in names])[which]
-    memory[modelled.event] = modelled.memory_bound
-    judged = time[~np.isnan(memory)].sum()
-    if judged <= _MIN_JUDGED * time.sum():
-        return (
-            COMPUTE,
-            ", though too few are recognised to rule out memory bandwidth as their limit",
+    window_us = report["devices"]["window_us"].sum()
+    causes = totals_by(gaps["cause"].to_numpy(), 100 * gaps["idle_us"].to_numpy() / window_us)
+    unknown = causes.get(WORDS[IdleCause.UNKNOWN], 0)
+    if unknown > max(busiest, _MOST * idle) and not replay.is_host_bound:
+        return Bound.UNCLEAR, (
+            f"the GPU is idle {idle:.0f}% of the time, mostly waiting for something that the trace "
+            f"does not show. The rest is {bound}"
         )
-    is_memory = time[memory == 1].sum() > _MOST * judged
-    leading = names[np.bincount(which, time * (memory == is_memory)).argmax()]
-    bound, limit = (MEMORY, "memory bandwidth") if is_memory else (COMPUTE, "arithmetic")
-    if time[modelled.event].sum() > _MOST * judged:
-        return bound, f", led by {leading}, and the roofline shows {limit} as their limit"
-    if batch and is_memory:
-        why = f"decode steps of {batch:.0f} tokens mostly read weights"
-        return bound, f", led by {leading}; {why}, so {limit} is probably their limit"
-    return bound, f", led by {leading}; without a roofline, {limit} as their limit is a guess"
+    if replay.is_host_bound:
+        return Bound.HOST, _of_the_host(idle, causes, replay.gains, kept)
+    profiler = 100 * (replay.profiler_us or 0) / replay.recorded_us
+    if replay.profiler_holds_the_gpu_up and profiler > _MOST * idle:
+        reason += (
+            f". The GPU is idle {idle:.0f}% of the time, but the profiler's own cost, about "
+            f"{profiler:.0f}%, can explain most of that"
+        )
+    elif unknown >= _WORTH_A_WORD_PCT:
+        reason += f". Another {unknown:.0f}% is a wait that the trace cannot explain"
+    elif idle >= MUCH_IDLE_PCT and causes:
+        reason += (
+            f". The GPU is also idle {idle:.0f}% of the time, most of all for {next(iter(causes))}"
+        )
+    return bound, reason
 
 
-def _memory_bound(category: str) -> float:
-    """1 or 0, as far as the category tells; else NaN."""
-    if _DOES_ARITHMETIC.search(category):
-        return 0.0
-    return 1.0 if _MOVES_MEMORY.search(category) else np.nan
+def _of_the_host(idle: float, causes: dict[str, float], gains: Gains, stalls: pd.DataFrame) -> str:
+    cause, share = next(iter(causes.items()), (WORDS[IdleCause.UNKNOWN], idle))
+    why = "the host records nothing" if cause == WORDS[IdleCause.UNKNOWN] else f"of {cause}"
+    text = f"the GPU is idle {idle:.0f}% of the time, {share:.0f}% because {why}"
+    if stalls["share_pct"][stalls["recurrence"] == Recurrence.MAY_RECUR].sum() > _MOST * idle:
+        return f"{text}. There are too few steps to tell whether that stall recurs"
+    return (
+        f"{text}. A host twice as fast would save {gains.host:.0f}%, and kernels twice as fast "
+        f"{gains.kernels:.0f}%"
+    )
 
 
-def run_verdict(report: Report) -> str:
+def _on_the_gpu(report: Report, bar: dict[str, float], gains: Gains | None) -> tuple[Bound, str]:
+    """The part of the GPU's work that would gain most. Where none would gain much, the largest."""
+    shares = [bar[name] for name in ("compute_pct", "exposed_comm_pct", "exposed_memcpy_pct")]
+    worth = np.array(gains[1:]) if gains else np.zeros(len(Role))
+    # Twice as fast, a part that alone sets the pace saves half of its time.
+    is_telling = worth.max() >= _MOST * max(shares) / 2
+    role = Role(int(np.argmax(worth if is_telling else shares)))
+    share = f"{shares[role]:.0f}% of the time"
+    if role == Role.COMMUNICATION:
+        return Bound.COMMUNICATION, f"the GPU runs only communication {share}"
+    if role == Role.COPY:
+        return Bound.COPY, f"the GPU runs only memory copies {share}"
+    streams = report.cached(Streams.of)
+    time = (
+        (streams.end - streams.start) * (streams.role == Role.COMPUTE) * report.within[streams.row]
+    )
+    bound, why = kernel_bound(report, time.astype(np.float64))
+    return bound, f"kernels run {share}{why}"
+
+
+def of_run(report: Report) -> dict[str, Any]:
     """The commonest bound among the ranks, and the ranks that differ."""
     ranks = report["verdict"]
     groups = sorted(ranks.groupby("bound"), key=lambda pair: -len(pair[1]))
-    bound, typical = groups[0]
-    column, subject = _SUBJECTS[str(bound)]
-    sentence = (
-        f"{bound}: on {len(typical)} of {len(ranks)} ranks {subject} the pace, "
+    bound, typical = Bound(str(groups[0][0])), groups[0][1]
+    column, subject = _SUBJECTS[bound]
+    reason = (
+        f"on {len(typical)} of {len(ranks)} ranks {subject} "
         f"{typical[column].mean():.0f}% of the time on average"
     )
+    if bound == Bound.UNCLEAR:
+        reason += ", and the trace does not show why"
     for other, group in groups[1:]:
         named = listing(group["rank"].tolist())
         subject = f"rank {named} is" if len(group) == 1 else f"ranks {named} are"
-        sentence += f"; {subject} {other}"
+        reason += f"; {subject} {other}"
     stragglers = report.get("straggler_summary")
     if stragglers is not None and stragglers["is_straggler"].any():
         late = records(stragglers[stragglers["is_straggler"]])[0]
-        sentence += (
+        reason += (
             f". Rank {late['rank']} holds the others up for {late['cost_pct']:.0f}% of the time"
         )
-    elif len(groups) > 1 and COMMUNICATION in ranks["bound"].to_numpy():
-        sentence += ", so the communication may be time spent waiting for the other ranks"
-    return f"{sentence}."
+    elif len(groups) > 1 and Bound.COMMUNICATION in ranks["bound"].to_numpy():
+        reason += ", so the communication may be time spent waiting for the other ranks"
+    return {"bound": bound.value, "verdict": f"{bound}: {reason}.", "reason": f"{reason}."}
 
 
 TABLE = Table(
     "verdict",
-    "What bounds the run: the largest part of the critical path.",
+    "What bounds the steady part: the resource that would gain most if it were twice as fast.",
     (
-        Column("bound", "", f"One of: {HOST}, {COMPUTE}, {MEMORY}, {COMMUNICATION}, {COPY}."),
+        Column("bound", "", f"One of: {', '.join(Bound)}."),
         Column("verdict", "", "The same in a sentence, as in summary."),
-        Column("host_pct", "%", "The share of host work and launch latency."),
-        Column("kernels_pct", "%", "The share of compute kernels and the gaps between them."),
-        Column("communication_pct", "%", "The share of communication kernels."),
-        Column("copies_pct", "%", "The share of copies."),
-        Column("unexplained_pct", "%", "The share of waits that nothing in the trace explains."),
+        Column("host_pct", "%", "The critical path's share of host work and launch latency."),
+        Column("kernels_pct", "%", "Its share of compute kernels and the gaps between them."),
+        Column("communication_pct", "%", "Its share of communication kernels."),
+        Column("copies_pct", "%", "Its share of copies."),
+        Column("unexplained_pct", "%", "Its share of waits that nothing in the trace explains."),
         Column(
             "decode_batch",
             "",
-            f"Tokens per step, if decode steps of up to {_FEW_TOKENS} hold most GPU time.",
+            f"Tokens per step, if decode steps of up to {FEW_TOKENS} hold most GPU time.",
         ),
+        Column("compute_pct", "%", "The share of the time in which compute kernels run."),
+        Column("exposed_comm_pct", "%", "The share in which communication runs, and no compute."),
+        Column("exposed_memcpy_pct", "%", "The share in which only copies run."),
+        Column("idle_pct", "%", "The share in which the GPU is idle."),
+        *(
+            Column(f"faster_{part}_gain_pct", "%", f"The time saved if {part} took half as long.")
+            for part in Gains._fields
+        ),
+        Column("profiler_pct", "%", "The time saved without the profiler's own cost: an estimate."),
+        Column("reason", "", "The sentence without the bound."),
     ),
     verdict,
     reads=("op_costs", "inference_phases"),
-    preview=("bound", "host_pct", "kernels_pct", "communication_pct", "copies_pct"),
+    steady=True,
+    preview=("bound", "compute_pct", "exposed_comm_pct", "idle_pct", "profiler_pct"),
 )

@@ -4,13 +4,13 @@ Records are used where the trace has them. The rest is inferred from the order o
 from what ended just before the waiter went on.
 """
 
+import re
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tracelens_bottlenecks.calls import (
     ROUNDING_NS,
-    SLOW_CALL_NS,
     CallKinds,
     Sync,
     last_recorded,
@@ -20,8 +20,9 @@ from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.records import Links, joined, recorded
 from tracelens_bottlenecks.streams import PROMPT_NS, Streams
 from tracelens_bottlenecks.threads import Threads
-from tracelens_core import Report
+from tracelens_core import Kind, Report
 from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.model.activities import SLOW_CALL_NS, handles_data
 
 # An event that starts this much later than usual may have been waiting for another stream.
 _LATE_NS = 3_000
@@ -30,12 +31,24 @@ _DEEP_QUEUE = 512
 _BLOCKED_LAUNCH_RATIO = 2
 # A stream seldom runs dry within this last share of so long a stillness by chance.
 _STILL_NS, _WAKING_SHARE = 2_000_000, 0.01
+# Ops that can only return once the device has given them a value.
+_READS_BACK = re.compile(r"::(_local_scalar_dense|item|is_nonzero|nonzero|equal)$|[Ss]ynchronize")
+_POLL = re.compile(r"(Event|Stream)Query")
+_MIN_POLLS = 10
+
+
+class Unrecorded(NamedTuple):
+    """From `start` to `end`, which are places, the main thread waited for an `event` of Streams."""
+
+    event: Ints
+    start: Ints
+    end: Ints
 
 
 class Waits(NamedTuple):
     of_calls: Links  # the waiters are rows of the trace
     of_events: Links  # the waiters are positions in Streams
-    of_segments: Links  # the waiters are segments of Host, in which no call was recorded
+    unrecorded: Unrecorded
     inferred: int  # how many waits have no record, and could have been for something else
 
     @classmethod
@@ -105,23 +118,54 @@ def _of_syncs(report: Report, calls: Ints) -> Links:
     return joined([*found, Links(latest[likely], calls[likely])])
 
 
-def _of_stillness(report: Report) -> Links:
-    """The main thread, if it stood still for long and went on just as a stream ran dry, waited
-    for that in a way that was not recorded.
+def _of_stillness(report: Report) -> Unrecorded:
+    """The main thread, if it made no progress for long and went on just as a stream ran dry,
+    waited for that in a way that was not recorded: on a flag, or inside an op.
     """
     host, streams = report.cached(Host.of), report.cached(Streams.of)
-    threads, still = report.cached(Threads.of), host.long_segments(_STILL_NS)
-    # A thread's last segment only pads its timeline out to the end of the trace.
-    own = host.axis.thread(host.edges[np.stack([still, still + 1])]) == threads.main
-    still = still[own.all(axis=0)]
-    still = still[host.is_python(still) & ~np.isin(still, host.segment_at(threads.woken))]
-    start, length = host.axis.time(host.edges[still]), host.edges[still + 1] - host.edges[still]
-    end, latest = start + length, np.full(len(still), -1)
+    still, polling = _still(report), _polling(report)
+    first, last = np.append(still[0], polling[0]), np.append(still[1], polling[1])
+    is_sure = np.append(still[2], polling[2])
+    start, end, latest = host.axis.time(first), host.axis.time(last), np.full(len(first), -1)
+    margin = np.minimum((end - start) * _WAKING_SHARE, SLOW_CALL_NS).astype(np.int64)
+    margin = np.where(is_sure, SLOW_CALL_NS, margin)
     for lane in streams.lanes:
         event = streams.last(lane, streams.issued, start)
-        latest = _later(streams, latest, event, streams.end[event] <= end)
-    follows = end - streams.end[latest] <= np.minimum(length * _WAKING_SHARE, SLOW_CALL_NS)
-    return joined([Links(latest[follows], still[follows])])
+        # A kernel may set the flag a little before it ends.
+        in_time = (abs(streams.end[event] - end) <= margin) & (streams.end[event] > start)
+        latest = _later(streams, latest, event, in_time)
+    waited = latest >= 0
+    return Unrecorded(latest[waited], first[waited], last[waited])
+
+
+def _still(report: Report) -> tuple[Ints, Ints, Mask]:
+    """The main thread's long segments outside runtime calls, and whether each's op must wait."""
+    trace, host, threads = report.trace, report.cached(Host.of), report.cached(Threads.of)
+    still = host.long_segments(PROMPT_NS)
+    # A thread's last segment only pads its timeline out to the end of the trace.
+    own = host.axis.thread(host.edges[np.stack([still, still + 1])]) == threads.main
+    still = still[own.all(axis=0) & ~np.isin(still, host.segment_at(threads.woken))]
+    row = host.row[still]
+    kind = gather(trace.kind, row, Kind.FRAME)
+    is_sure = (kind == Kind.OP) & trace.named(_READS_BACK.search, row)
+    is_long = host.edges[still + 1] - host.edges[still] >= _STILL_NS
+    # A loader that happens to keep pace with the device is still at work.
+    loads = (row >= 0) & trace.named(handles_data, row)
+    kept = (is_sure | (is_long & ~loads)) & (kind != Kind.RUNTIME)
+    kept &= gather(report.cached(CallKinds.of).sync, row, Sync.NONE) == Sync.NONE
+    return host.edges[still[kept]], host.edges[still[kept] + 1], is_sure[kept]
+
+
+def _polling(report: Report) -> tuple[Ints, Ints, Mask]:
+    """The main thread's runs of calls that only ask whether the device has finished."""
+    trace, host = report.trace, report.cached(Host.of)
+    is_own = trace.thread == report.cached(Threads.of).main
+    calls = np.flatnonzero(report.cached(CallKinds.of).is_call & is_own)
+    polls = trace.named(_POLL.search, calls)
+    first, stop = np.flatnonzero(np.diff(polls, prepend=False, append=False)).reshape(-1, 2).T
+    long = stop - first >= _MIN_POLLS
+    start, end = host.places(calls[first[long]])[0], host.places(calls[stop[long] - 1])[1]
+    return start, end, np.ones(len(start), bool)
 
 
 def _of_full_queues(report: Report) -> Links:

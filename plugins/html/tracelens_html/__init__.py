@@ -37,12 +37,14 @@ def tracelens_html_views() -> Iterable[View]:
 
 @hookimpl
 def tracelens_sinks(pipeline: Pipeline) -> Iterator[Sink]:
+    from tracelens_core.engine.tables import STEADY
     from tracelens_core.writing.ownership import head_matches
     from tracelens_html.sources import READ
 
-    needs = (name for _, view in pipeline.collect("html_views") for name in view.needs)
+    needs = [*READ, *(name for _, view in pipeline.collect("html_views") for name in view.needs)]
+    needs += [STEADY + name for name in needs]
     is_own = head_matches("<!doctype html>.{1,1000}<title>[^<]* · tracelens</title>".encode())
-    yield Sink("html", (".html", ".htm"), _write, needs=(*READ, *needs), is_own=is_own)
+    yield Sink("html", (".html", ".htm"), _write, needs=tuple(needs), is_own=is_own)
 
 
 @hookimpl

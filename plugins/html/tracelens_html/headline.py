@@ -1,11 +1,13 @@
 """What the page opens on: the verdict, the headline figures, the fixes and the warnings."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tracelens_core import Report
+from tracelens_core.builtin.stall_table import stall_lines
 from tracelens_core.cells import records
 from tracelens_core.text import format_bytes, format_time
 from tracelens_html.sources import PART_COLUMNS, PARTS, optional
@@ -51,7 +53,8 @@ def sentence(text: str) -> str:
 
 
 def of_run(report: Report) -> Headline:
-    metrics, shares = _metrics(report), _shares(report)
+    metrics = _metrics(report)
+    shares = _shares(report, metrics)
     verdict, explanation = _plain_verdict(metrics, shares)
     if "verdict" in metrics:  # a report that an earlier release saved has only the sentence
         verdict = str(metrics.get("bound", "Verdict"))
@@ -65,12 +68,17 @@ def of_run(report: Report) -> Headline:
         facts.append(f"selected: {metrics['selection']}")
     return Headline(
         sentence(verdict),
-        sentence(explanation),
+        " ".join([sentence(explanation), *_stalls(report, metrics)]),
         [str(fact) for fact in facts if fact],
         list(_figures(metrics, shares)),
         shares,
         _fixes(report, of_ranks="ranks" in metrics),
     )
+
+
+def _stalls(report: Report, metrics: dict[str, Any]) -> list[str]:
+    stalls = optional(report, "stalls", "left_out", "recurrence", "description", "share_pct")
+    return [] if stalls is None else stall_lines(stalls, int(metrics.get("ranks", 1)))
 
 
 def _metrics(report: Report) -> dict[str, Any]:
@@ -85,12 +93,20 @@ def _metrics(report: Report) -> dict[str, Any]:
             values = values[rows["rank"].isna()]
         # A saved report may hold its numbers as text.
         numbers = pd.to_numeric(values, errors="coerce").astype(float)
-        metrics[str(name)] = numbers.median() if numbers.notna().all() else values.iloc[0]
+        # The parts of the bar are means, as on the screen, so that they add up.
+        typical = (
+            numbers.mean()
+            if str(name).removeprefix("steady_") in PART_COLUMNS
+            else numbers.median()
+        )
+        metrics[str(name)] = typical if numbers.notna().all() else values.iloc[0]
     return metrics
 
 
-def _shares(report: Report) -> list[Share]:
-    if (devices := optional(report, "devices", *PART_COLUMNS)) is not None:
+def _shares(report: Report, metrics: dict[str, Any]) -> list[Share]:
+    if all(f"steady_{column}" in metrics for column in PART_COLUMNS):
+        times = pd.Series([metrics[f"steady_{column}"] for column in PART_COLUMNS])
+    elif (devices := optional(report, "devices", *PART_COLUMNS)) is not None:
         times = devices[PART_COLUMNS].mean()
     elif (timeline := optional(report, "gpu_timeline", "type", "time ms")) is not None:
         times = timeline.groupby("type")["time ms"].mean().reindex(_TIMELINE_TYPES) * 1e3
@@ -117,8 +133,10 @@ def _figures(metrics: dict[str, Any], shares: list[Share]) -> Iterator[Figure]:
     over_ranks = "median over ranks" if "ranks" in metrics else ""
     if "window_us" in metrics:
         yield Figure("Recorded", format_time(metrics["window_us"]), over_ranks or "the window")
-    if "step_us" in metrics:
-        yield Figure("Step", format_time(metrics["step_us"]), "median")
+    if metrics.get("steady_us", math.inf) < metrics.get("window_us", 0):
+        yield Figure("Steady part", format_time(metrics["steady_us"]), "what this page describes")
+    if step_us := metrics.get("steady_step_us", metrics.get("step_us")):
+        yield Figure("Step", format_time(step_us), "median")
     if shares:
         idle = shares[-1]
         yield Figure("GPU busy", f"{100 - idle.pct:.1f}%", f"idle for {format_time(idle.us)}")

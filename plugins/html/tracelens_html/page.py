@@ -25,8 +25,10 @@ _SCRIPTS = (
 # The sections of the terminal screen whose content the page has in a form of its own.
 _ALREADY_SHOWN = {
     *("heading", "verdict", "fixes", "what_if", "idle_causes", "rank_comparison", "categories"),
-    *("top_ops", "top_kernels", "top_host_ops"),
+    *("top_ops", "top_kernels", "top_host_ops", "stalls"),
 }
+# Views along the time axis, where the reader looks for what the steady part leaves out.
+_AS_RECORDED = {"steps", "timeline", "memory", "waits"}
 
 
 def render(report: Report) -> str:
@@ -79,7 +81,13 @@ def _sections(
     for plugin, view in views:
         with report.pipeline.on_behalf_of(plugin, f"show the view {view.id}"):
             try:
-                sections.append(_section(view, view.build(report), listed))
+                sections.append(
+                    _section(
+                        view,
+                        view.build(report if view.id in _AS_RECORDED else report.steady),
+                        listed,
+                    )
+                )
             except NotApplicable as why:
                 reason = headline.sentence(why.reason)
                 missing.setdefault((reason, why.remedy), []).append(view.title)
