@@ -91,3 +91,25 @@ def groups(report):
 
 def column(table, key, value):
     return table.set_index(key)[value].to_dict()
+
+
+def network(steps=5, layers=4, batch=32, width=64, time=100, kernel="gemm_a", stalls=(), extra=0):
+    """Steps of 10 idle and a product for each layer, each followed by `extra` maps of 5.
+
+    The steps in `stalls` begin with a pause of 40,000. With no `batch`, no shapes are recorded.
+    """
+    builder, now = TraceBuilder(), 0
+    dims = [[batch, width], [width, 3 * width]] if batch else None
+    for number in range(steps):
+        start, now = now, now + 40_000 * (number in stalls)
+        if number in stalls:
+            builder.frame("train.py(9): log", start, 40_000)
+        now += 10
+        for _ in range(layers):
+            builder.call("aten::mm", now - 9, kernel, time, kernel_start=now, dims=dims)
+            now += time
+            for _ in range(extra):
+                builder.call("aten::relu", now - 9, "map_relu", 5, kernel_start=now)
+                now += 5
+        builder.step(number, start, now - start)
+    return builder

@@ -69,7 +69,7 @@ def test_added_and_removed_work_has_rows_of_its_own():
 def test_every_repeat_of_a_layer_gets_groups_of_its_own():
     before = program(*[("layer", MM, RELU)] * 3)
     after = program(*[("layer", ("aten::mm", "gemm_b", "gemm_c"), RELU)] * 3)
-    report = compared(before, after, tables=["diff_stats*", "cpu_op_map"])
+    report = compared(before, after, tables=["diff_stats*", "cpu_op_map"], all_steps=True)
     assert groups(report) == ["gemm_a / gemm_b gemm_c", "map_relu / map_relu"] * 3
     summary = report["diff_stats_unique_args_summary"]
     assert summary["operation_count"].tolist() == [3] * 5

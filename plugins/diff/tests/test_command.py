@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from diff_examples import saved, training
+from diff_examples import network, saved, training
 
 
 @pytest.fixture
@@ -22,8 +22,9 @@ def test_the_screen(run_cli, reports):
         "branch against main",
         "20.0% slower: 390 µs to 468 µs in the window (+78.0 µs).",
     ]
+    assert "The GPU is busy for 360 µs of that, then for 438 µs (+21.7%)." in lines
     assert "GEMM 300 µs 378 µs +78.0 µs +26.0%" in lines
-    assert "aten::mm 300 µs 378 µs +78.0 µs +26.0%" in lines
+    assert "aten::mm 3 100 µs > 126 µs +78.0 µs +26.0%" in lines
 
 
 def test_a_run_against_itself(run_cli, reports):
@@ -37,7 +38,7 @@ def test_a_failed_gate_exits_1_and_still_writes(run_cli, reports, tmp_path):
     assert json.loads(out)["tables"]["diff_gate"][0]["result"] == "fail"
     comment = (tmp_path / "pr.md").read_text(encoding="utf-8")
     assert "| `GEMM` | 300 µs | 378 µs | +78.0 µs | +26.0% |" in comment
-    assert "FAILED: the time changed by +20.0%; the limit is 5%." in comment
+    assert "FAILED: the typical time changed by +20.0%; the limit is 5%." in comment
 
 
 def test_limits_come_from_the_config_and_the_flag_overrules(run_cli, reports, tmp_path):
@@ -56,7 +57,7 @@ def test_trace_text_stays_text_in_a_comment(run_cli, tmp_path):
     run_cli("diff", *inputs, "-o", "pr.md", "--names", "_a_,b")
     lines = (tmp_path / "pr.md").read_text(encoding="utf-8").splitlines()
     assert lines[0] == r"### b against \_a\_"
-    assert r"| `x'¦<img src=a>\n# @team` | 100 µs | 120 µs | +20.0 µs | +20.0% |" in lines
+    assert r"| `x'¦<img src=a>\n# @team` | 1 | 100 µs > 120 µs | +20.0 µs | +20.0% |" in lines
 
 
 def test_tables_narrows_the_output(run_cli, reports, tmp_path):
@@ -100,3 +101,16 @@ def test_a_damaged_report_is_refused(run_cli, reports, tmp_path, rows, message):
 def test_help_needs_no_pandas():
     script = "import sys, tracelens_diff.command; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_gate_that_cannot_judge_exits_4_unless_samples_are_given(run_cli, tmp_path):
+    inputs = [saved(network(batch=n, time=n), tmp_path / f"b{n}.json") for n in (200, 100)]
+    code, out, _ = run_cli("diff", *inputs, "--fail-above", 5)
+    assert code == 4 and "another batch size" in " ".join(out.split())
+    code, out, _ = run_cli("diff", *inputs)
+    assert code == 0 and "may not compare" in out
+    # 10 idle and four products a step: 810 for 200 samples, and 410 for 100.
+    code, out, _ = run_cli("diff", *inputs, "--fail-above", 5, "--samples", "200,100")
+    assert code == 0 and "4.05 µs to 4.10 µs per sample" in out
+    assert run_cli("diff", *inputs, "--fail-above", 1, "--samples", "200,100").code == 1
+    assert {run_cli("diff", *inputs, "--samples", bad).code for bad in ("1", "a,b", "0,1")} == {2}

@@ -53,7 +53,7 @@ def test_deltas_add_up_to_the_change_in_the_window(before, after):
         for stream, (name, start, time, role, device) in enumerate(events):
             builder.kernel(name, start, time, stream=stream, role=role, device=device)
     ends = [max(60, *(start + time for _, start, time, *_ in e)) for e in (before, after)]
-    assert compared(*builders, tables=["diff_summary"])["diff_summary"][
+    assert compared(*builders, tables=["diff_summary"], all_steps=True)["diff_summary"][
         "delta_us"
     ].sum() == pytest.approx(ends[1] - ends[0])
 
@@ -77,35 +77,6 @@ def test_different_numbers_of_steps_are_compared_per_step():
 def test_noise_is_twice_the_standard_error():
     report = compared(training([90, 110]), training([80, 100, 120]))
     assert report["diff_runs"]["noise_us"][1] == pytest.approx(2 * math.sqrt(200 / 2 + 400 / 3))
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "result"),
-    [
-        ([100, 101, 99], [120, 121, 119], "fail"),
-        ([100, 101, 99], [103, 104, 102], "pass"),
-        ([60, 140, 100], [150, 70, 110], "within noise"),
-        ([900, 100, 100], [1080, 120, 120], "fail"),  # a warm-up step is no noise
-        ([900, 100, 100], [950, 150, 150], "fail"),
-        ([900, 100, 100], [1200, 100, 100], "within noise"),
-        ([100], [110], "fail"),
-        ([170], [180], "pass"),  # exactly 5%
-        ([100], [50], "pass"),
-    ],
-)
-def test_the_gate(before, after, result):
-    gate = compared(training(before), training(after), fail_above=5)["diff_gate"]
-    assert column(gate, "component", "result") == {"total": result}
-
-
-def test_a_category_can_fail_while_the_total_holds():
-    limits = {"GEMM": 5, "elementwise": 5, "GEM": 1}
-    report = compared(training([100], 20), training([110], 10), fail_above_by_category=limits)
-    assert column(report["diff_gate"], "component", "result") == {
-        "GEMM": "fail",
-        "elementwise": "pass",
-    }
-    assert "'GEMM'" in column(report["diagnostics"], "code", "remedy")["unused_limit"]
 
 
 def test_steps_on_one_side_only_are_doubted(builder):

@@ -22,18 +22,19 @@ def compare(
     *inputs: str | os.PathLike[str] | Report,
     names: Sequence[str] = (),
     tables: Sequence[str] = (),
+    samples: Sequence[float] = (),
     pipeline: Pipeline | None = None,
 ) -> Report:
     """The tables of `tracelens diff`. The first input is the baseline.
 
-    `names` and `tables` are as the flags. `pipeline` reads the inputs that are paths, and holds
-    the gate's limits.
+    `names`, `tables` and `samples` are as the flags. `pipeline` reads the inputs that are paths,
+    and holds the gate's limits.
     """
     from tracelens_core import Pipeline
     from tracelens_diff.result import Diff
 
     pipeline = pipeline or Pipeline()
-    return Diff.of(pipeline, inputs, names, pipeline.options(DiffOptions)).report(tables)
+    return Diff.of(pipeline, inputs, names, pipeline.options(DiffOptions), samples).report(tables)
 
 
 @hookimpl
@@ -50,6 +51,6 @@ def tracelens_commands() -> Iterator[click.Command]:
 
 @hookimpl
 def tracelens_analysers() -> Iterator[Table]:
-    from tracelens_diff.partition import TABLE
+    from tracelens_diff import partition, work_done
 
-    yield TABLE
+    yield from (partition.TABLE, partition.STEADY_TABLE, work_done.TABLE)

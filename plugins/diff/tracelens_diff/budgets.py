@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 import attrs
 import pandas as pd
 
-from tracelens_core import Diagnostics, InputError
-from tracelens_diff import codes, partition
+from tracelens_core import Diagnostics, InputError, Table
+from tracelens_diff import codes, partition, work_done
 from tracelens_diff.sides import Side, lanes
 
 TABLES = (
-    *(partition.TABLE.name, "devices", "steps"),
+    *(partition.TABLE.name, partition.STEADY_TABLE.name, work_done.TABLE.name),
+    *("devices", "steps", "stalls"),
     *("gpu_timeline", "ops_summary", "ops_summary_by_category", "kernel_summary"),
 )
 
+WINDOW, STEADY_PART, SPAN, STEP, SAMPLE = "window", "steady part", "GPU span", "step", "sample"
+PER = (STEP, SAMPLE)
+_NEARLY_ALL = 0.95
 _COMPUTE, _OTHER = "compute", "other"
 _OP_TIME = "total_direct_kernel_time_ms"
 _PARTS = {"compute_us": _COMPUTE, **partition.COMPONENTS}
@@ -26,51 +30,112 @@ _CATEGORY_TIMES = (
 
 
 @attrs.frozen
-class Budgets:
-    """Per side, µs by step (rows) and component (columns), as means over its devices.
+class Pair:
+    """A baseline's and a candidate's steps of the kinds that both have, indexed by kind.
 
-    `per_step` says that the sides have different numbers of steps, so figures are given per step.
+    A mean step, times its side's scale, is the figure on the basis of the comparison. `counts` are
+    the steps that each side's work is spread over.
     """
 
     times: list[pd.DataFrame]
-    per_step: bool
-    span_only: bool
-
-    @property
-    def basis(self) -> str:
-        return "step" if self.per_step else "GPU span" if self.span_only else "window"
+    scales: list[float]
+    counts: list[int]
+    has_like_steps: bool
 
 
-def budgets(sides: Sequence[Side], notes: Diagnostics) -> Budgets:
+@attrs.frozen
+class Budgets:
+    """Per side, µs by step (rows, indexed by kind) and component (columns), as means over its
+    devices. `basis` is what figures are given for: the window, a step, a sample or the GPU span.
+    """
+
+    times: list[pd.DataFrame]
+    basis: str
+    samples: Sequence[float]
+    have_steps: bool
+
+    def pair(self, candidate: int) -> Pair:
+        times = [self.times[0], self.times[candidate]]
+        kinds = times[0].index.intersection(times[1].index)
+        if len(kinds):
+            times = [steps[steps.index.isin(kinds)] for steps in times]
+        counts = [len(steps) if self.have_steps else 1 for steps in times]
+        scales = [
+            len(steps) / count if self.basis in PER else len(steps)
+            for steps, count in zip(times, counts, strict=True)
+        ]
+        if self.samples:
+            scales = [
+                scale / self.samples[n] for scale, n in zip(scales, (0, candidate), strict=True)
+            ]
+        return Pair(times, scales, counts, bool(len(kinds)))
+
+
+def budgets(sides: Sequence[Side], samples: Sequence[float], notes: Diagnostics) -> Budgets:
     """One method serves all sides, or the methods' differences would show as a change."""
-    times = [time for side in sides if (time := _partitioned(side)) is not None]
-    span_only = False
-    if len(times) < len(sides):
-        times = [time for side in sides if (time := _window(side)) is not None]
-        if span_only := len(times) < len(sides):
-            times = [_span(side) for side in sides]
-            codes.NO_WINDOW.record(notes)
-        codes.ESTIMATED_CATEGORIES.record(
-            notes,
-            f"A report has no {partition.TABLE.name}, so compute time is divided among the "
-            "categories in proportion to the op tables.",
-        )
-        times = list(map(_with_categories, times, _category_weights(sides)))
+    times, span_only = _as_recorded(sides, notes)
     counts = {side.steps for side in sides}
+    have_steps = 0 not in counts and not span_only
     if 0 in counts and max(counts) > 1:
         unmarked = ", ".join(side.name for side in sides if not side.steps)
         codes.STEPS_UNKNOWN.record(
             notes, f"Whole recordings are compared, since no steps are known for {unmarked}."
         )
-    return Budgets(times, len(counts) > 1 and 0 not in counts and not span_only, span_only)
+    basis = SPAN if span_only else STEP if have_steps and len(counts) > 1 else WINDOW
+    steady = [
+        time for side in sides if (time := _partitioned(side, partition.STEADY_TABLE)) is not None
+    ]
+    if len(steady) < len(sides):
+        codes.OLD_REPORT.record(notes)
+    elif have_steps:
+        same_steps = all(
+            one.index.sort_values().equals(steady[0].index.sort_values()) for one in steady
+        )
+        if basis == STEP or not same_steps or any(map(_leaves_out, times, steady)):
+            times, basis = steady, STEP
+        else:
+            times = [whole.set_axis(part.index) for whole, part in zip(times, steady, strict=True)]
+    elif not any(counts) and any(map(_leaves_out, times, steady)):
+        times, basis = steady, STEADY_PART
+    if samples:
+        times = [time.rename(index=lambda kind: kind.partition(partition.OF)[0]) for time in times]
+    return Budgets(times, SAMPLE if samples else basis, samples, have_steps)
 
 
-def _partitioned(side: Side) -> pd.DataFrame | None:
-    table = side.table(partition.TABLE.name, "step_index", "time_us", text=["component"])
+def _leaves_out(whole: pd.DataFrame, steady: pd.DataFrame) -> bool:
+    return len(steady) != len(whole) or bool(
+        steady.to_numpy().sum() < _NEARLY_ALL * whole.to_numpy().sum()
+    )
+
+
+def _as_recorded(sides: Sequence[Side], notes: Diagnostics) -> tuple[list[pd.DataFrame], bool]:
+    """The times, and whether they cover only the span of the GPU's events."""
+    times = [time for side in sides if (time := _partitioned(side, partition.TABLE)) is not None]
+    if len(times) == len(sides):
+        return times, False
+    times = [time for side in sides if (time := _window(side)) is not None]
+    if span_only := len(times) < len(sides):
+        times = [_span(side) for side in sides]
+        codes.NO_WINDOW.record(notes)
+    codes.ESTIMATED_CATEGORIES.record(
+        notes,
+        f"A report has no {partition.TABLE.name}, so compute time is divided among the "
+        "categories in proportion to the op tables.",
+    )
+    estimates = map(_with_categories, times, _category_weights(sides))
+    return [time.set_axis([partition.ANY_STEP] * len(time)) for time in estimates], span_only
+
+
+def _partitioned(side: Side, source: Table) -> pd.DataFrame | None:
+    table = side.table(source.name, "step_index", "time_us", text=["component"])
     if table is None:
         return None
+    if "step_kind" not in table:
+        table = table.assign(step_kind=partition.ANY_STEP)
+    # Ranks may have left out different steps, so each step is a mean over those that have it.
     by_step = table.groupby(["step_index", "component"])["time_us"].sum().unstack(fill_value=0)
-    return by_step / lanes(table).nunique()
+    by_step = by_step.div(lanes(table).groupby(table["step_index"]).nunique(), axis=0)
+    return by_step.set_axis(table.groupby("step_index")["step_kind"].first().tolist())
 
 
 def _window(side: Side) -> pd.DataFrame | None:

@@ -32,3 +32,12 @@ STEPS_NOT_ALIGNED = Code(
     "info",
     "The runs have different numbers of steps, so ops were paired in the last ones only.",
 )
+
+
+OLD_REPORT = Code(
+    "old_report",
+    "info",
+    "A saved report has no steady_by_component, so warm-up and stalls count, and the gate cannot "
+    "check that the work is the same.",
+    "Write it again with tracelens run.",
+)

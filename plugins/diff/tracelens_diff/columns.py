@@ -44,8 +44,14 @@ TABLES = (
             Column("device_name", "", "Its GPUs, if they are known."),
             Column("ranks", "", "Its number of ranks."),
             Column("steps", "", "Its number of steps; blank if none are known."),
-            Column("basis", "", "What the times cover: window, step (a mean one) or GPU span."),
+            Column(
+                "basis",
+                "",
+                "What the times cover: window, steady part, step (a mean steady one), sample or "
+                "GPU span.",
+            ),
             Column("time_us", "µs", "Its time on that basis."),
+            Column("busy_us", "µs", "The part of that in which the GPU works."),
             *PART_COLUMNS,
             *_DELTAS,
             _NOISE,
@@ -60,10 +66,14 @@ TABLES = (
     ),
     _table(
         "diff_gate",
-        "The total and the components that have a limit.",
+        "The total and the components that have a limit, by the median step and its recurring "
+        "stalls.",
         *(_COMPONENT, *_TIMES, *_DELTAS, _NOISE),
         Column("limit_pct", "%", "The growth that is allowed."),
-        Column("result", "", "pass, fail, or within noise: over the limit, but passed."),
+        Column(
+            "result", "", "pass, fail, cannot judge, or within noise: over the limit, but passed."
+        ),
+        Column("reason", "", "Why it cannot be judged."),
     ),
     _table(
         "diff_ops",

@@ -18,8 +18,18 @@ if TYPE_CHECKING:
     from tracelens_core import Pipeline
 
 
+_CANNOT_JUDGE = 4
+
+
 def _listed(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
     return [part.strip() for part in value.split(",")] if value else []
+
+
+def _numbers(context: click.Context, flag: click.Parameter, value: str | None) -> list[float]:
+    try:
+        return [float(part) for part in _listed(context, flag, value)]
+    except ValueError as error:
+        raise click.BadParameter("it takes a number for each input, as in 32,64") from error
 
 
 def _is_ours(path: Path, suffixes: Collection[str]) -> bool:
@@ -33,6 +43,7 @@ def _is_ours(path: Path, suffixes: Collection[str]) -> bool:
         "steps",
         "range",
         "within",
+        "all_steps",
         "jobs",
         "executor",
         "arch",
@@ -57,6 +68,12 @@ def _is_ours(path: Path, suffixes: Collection[str]) -> bool:
     help=attrs.fields(DiffOptions).fail_above.metadata["help"],
 )
 @click.option(
+    "--samples",
+    metavar="A,B",
+    callback=_numbers,
+    help="The samples in a step of each input, to compare unlike batches per sample.",
+)
+@click.option(
     "--tables",
     metavar="A,B",
     callback=_listed,
@@ -70,6 +87,7 @@ def diff(
     as_json: bool,
     names: Sequence[str],
     fail_above: float | None,
+    samples: Sequence[float],
     tables: Sequence[str],
 ) -> None:
     """Compare each CANDIDATE with BASELINE: traces, folders of ranks, or saved reports.
@@ -77,7 +95,7 @@ def diff(
     With no -o, print one screen: the change in time, and what explains it.
     """
     from tracelens_core import check_writable, plan_outputs, staged, write_outputs
-    from tracelens_diff import story, writers
+    from tracelens_diff import gate, story, writers
     from tracelens_diff.result import Diff
 
     options = pipeline.options(DiffOptions)
@@ -92,7 +110,7 @@ def diff(
     for path in texts:
         check_writable(path, inputs, is_own=writers.is_own)
 
-    result = Diff.of(pipeline, inputs, names, options)
+    result = Diff.of(pipeline, inputs, names, options, samples)
     if outputs:
         with ExitStack() as commits:
             for path in texts:
@@ -111,5 +129,9 @@ def diff(
                 complain(f"{change.name}: {line}")
     else:
         writers.show_screen(result)
-    if result.failed or (pipeline.options(RunOptions).strict and story.warnings(result)):
+    if gate.FAIL in result.results or (
+        pipeline.options(RunOptions).strict and story.warnings(result)
+    ):
         raise click.exceptions.Exit(1)
+    if gate.CANNOT_JUDGE in result.results:
+        raise click.exceptions.Exit(_CANNOT_JUDGE)

@@ -1,16 +1,20 @@
-"""`time_by_component`: the per-trace table that lets ranks and saved reports be compared."""
+"""The per-trace tables of time that let ranks and saved reports be compared."""
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_core import Column, Report, Role, Table, Timeline, intervals
-from tracelens_core.arrays import Floats, Ints, gather, ranges
+from tracelens_core.arrays import Floats, Ints, gather, objects, ranges
 from tracelens_core.op_columns import DEVICE
 
 COMMUNICATION, COPIES, IDLE = "exposed communication", "exposed copies", "idle"
 # Those three, by the columns that the core's tables have for them.
 COMPONENTS = {"exposed_comm_us": COMMUNICATION, "exposed_memcpy_us": COPIES, "idle_us": IDLE}
 HOST_ONLY = "host (no GPU events)"
+ANY_STEP, OF = "step", " of about "
+# A server's batches are rounded to so many sizes, 4% apart, to find steps that are alike.
+_PER_DOUBLING = 16
 
 
 def time_by_component(report: Report) -> pd.DataFrame:
@@ -26,6 +30,22 @@ def time_by_component(report: Report) -> pd.DataFrame:
             del rest[IDLE]
         tables.append(_rows(_by_category(events, edges) | rest, device))
     return pd.concat(tables, ignore_index=True)
+
+
+def steady_by_component(report: Report) -> pd.DataFrame:
+    table = time_by_component(report)
+    return table.assign(step_kind=step_kinds(report)[table["step_index"]])
+
+
+def step_kinds(report: Report) -> NDArray[np.object_]:
+    """For each step, a name that it shares with those that do the same work; one if no steps."""
+    steps = report.steps
+    sizes = np.round(2 ** (np.round(np.log2(steps.tokens) * _PER_DOUBLING) / _PER_DOUBLING))
+    names = (
+        (phase or ANY_STEP) + ("" if np.isnan(size) else f"{OF}{size:.0f} tokens")
+        for phase, size in zip(steps.phase, sizes, strict=True)
+    )
+    return objects(list(names) or [ANY_STEP])
 
 
 def launch_times(report: Report, events: pd.DataFrame) -> Ints:
@@ -67,7 +87,7 @@ def _rows(times: dict[str, Floats], device: int | None) -> pd.DataFrame:
 
 TABLE = Table(
     "time_by_component",
-    "How each device's window divides, by step and component. `tracelens diff` compares these.",
+    "How each device's window divides, by step and component.",
     (
         Column("step_index", "", "The step, counted from 0. A trace without steps has one."),
         Column("component", "", "An op category, exposed communication, exposed copies or idle."),
@@ -75,4 +95,14 @@ TABLE = Table(
         DEVICE,
     ),
     time_by_component,
+)
+
+
+STEP_KIND = Column("step_kind", "", "The same for like steps: a server's phase and batch size.")
+STEADY_TABLE = Table(
+    "steady_by_component",
+    "The same for the steady part. `tracelens diff` compares these.",
+    (*TABLE.columns, STEP_KIND),
+    steady_by_component,
+    steady=True,
 )

@@ -12,7 +12,18 @@ import pandas as pd
 
 from tracelens_core import Diagnostics, FixedReport, InputError, Pipeline, Report, suggestion
 from tracelens_core.cells import records
-from tracelens_diff import budgets, changes, codes, columns, joins, kernel_tables, op_tables
+from tracelens_core.engine.tables import STEADY
+from tracelens_diff import (
+    budgets,
+    changes,
+    codes,
+    columns,
+    gate,
+    joins,
+    kernel_tables,
+    op_tables,
+    same_work,
+)
 from tracelens_diff.alignment import Alignment, align
 from tracelens_diff.merged_tree import merged_tree
 from tracelens_diff.options import DiffOptions
@@ -23,13 +34,21 @@ from tracelens_diff.skeleton import Skeleton
 
 @attrs.frozen(eq=False, slots=False)
 class Change:
-    """One candidate against the baseline. Sums over a side's steps are divided by its `steps`."""
+    """One candidate against the baseline. A side's sums are divided by its `steps`, and then by its
+    `samples`. `objection` says why the gate cannot judge it.
+    """
 
     sides: tuple[Side, Side]
     total: pd.DataFrame
     components: pd.DataFrame
     gate: pd.DataFrame
-    steps: tuple[int, int]
+    steps: tuple[float, float]
+    samples: tuple[float, float]
+    objection: str | None
+
+    @property
+    def divisors(self) -> list[float]:
+        return [steps * samples for steps, samples in zip(self.steps, self.samples, strict=True)]
 
     @property
     def name(self) -> str:
@@ -39,7 +58,7 @@ class Change:
     def alignment(self) -> Alignment | None:
         if not all(side.has_trace and side.report.trace.on_device.any() for side in self.sides):
             return None
-        last_steps = min(self.steps) if self.steps[0] != self.steps[1] else None
+        last_steps = int(min(self.steps)) if self.steps[0] != self.steps[1] else None
         skeletons = [Skeleton.of(side.report, last_steps) for side in self.sides]
         return align(*skeletons) if all(map(len, skeletons)) else None
 
@@ -55,9 +74,12 @@ class Change:
     def ops(self) -> pd.DataFrame | None:
         """As means over the devices, like the components."""
         if self.alignment:
-            divisors = [min(self.steps) * side.devices for side in self.sides]
+            divisors = [
+                min(self.steps) * samples * side.devices
+                for side, samples in zip(self.sides, self.samples, strict=True)
+            ]
             return op_tables.aligned_ops(self.alignment, divisors)
-        sides = zip(self.steps, self.sides, strict=True)
+        sides = zip(self.divisors, self.sides, strict=True)
         return op_tables.joined_ops(self.sides, [n * s.devices / s.ranks for n, s in sides])
 
     def tables(self) -> dict[str, Callable[[], pd.DataFrame | None]]:
@@ -85,40 +107,59 @@ class Change:
 @attrs.frozen(eq=False, slots=False)
 class Diff:
     pipeline: Pipeline
-    sides: Sequence[Side]
+    inputs: Sequence[Side]
+    sides: Sequence[Side]  # the same, or their steady parts
     basis: str
     changes: Sequence[Change]
     own_notes: Diagnostics
 
     @classmethod
     def of(
-        cls, pipeline: Pipeline, inputs: Sequence[Input], names: Sequence[str], options: DiffOptions
+        cls,
+        pipeline: Pipeline,
+        inputs: Sequence[Input],
+        names: Sequence[str],
+        options: DiffOptions,
+        samples: Sequence[float] = (),
     ) -> Diff:
-        needed = [*budgets.TABLES, *(layout.source for layout in joins.LAYOUTS)]
-        sides, notes = open_sides(pipeline, inputs, names, needed), Diagnostics()
-        found = budgets.budgets(sides, notes)
-        baseline, before, per_step = sides[0], found.times[0], found.per_step
+        if samples and (len(samples) != len(inputs) or not all(0 < n < np.inf for n in samples)):
+            raise InputError(f"--samples needs {len(inputs)} numbers above 0, one for each input.")
+        joined = [layout.source for layout in joins.LAYOUTS]
+        needed = [*budgets.TABLES, *joined, *(STEADY + n for n in ("summary", "devices", *joined))]
+        whole, notes = open_sides(pipeline, inputs, names, needed), Diagnostics()
+        found, sides = budgets.budgets(whole, samples, notes), whole
+        # A saved report has no op tables for the steady part, and all sides must be alike.
+        if found.basis != budgets.WINDOW and not any(side.is_saved for side in whole):
+            sides = [Side(side.name, side.report.steady) for side in whole]
         # A limit applies to a category that any run has.
-        known = {name for times in found.times for name in times.columns}
-        changes.check_limits(options, known, notes)
+        gate.check_limits(options, {n for times in found.times for n in times.columns}, notes)
         codes.INFLATED_KERNEL_TIMES.record(
             notes, count=sum(side.inflates_kernel_times for side in sides if not side.has_trace)
         )
-        compared = []
-        for side, after in zip(sides[1:], found.times[1:], strict=True):
-            total = changes.total_change(before, after, per_step=per_step)
-            components = changes.component_changes(before, after, per_step=per_step)
-            steps = (baseline.steps, side.steps) if per_step else (1, 1)
-            gate = changes.gate(total, components, options)
-            compared.append(Change((baseline, side), total, components, gate, steps))
-            if steps[0] != steps[1] and baseline.has_trace and side.has_trace:
+        compared, per_step = [], found.basis in budgets.PER and found.have_steps
+        for number, side in enumerate(sides[1:], 1):
+            pair, both = found.pair(number), (whole[0], whole[number])
+            objection = same_work.objection(both, pair, per_sample=bool(samples))
+            steps = (sides[0].steps, side.steps) if per_step else (1, 1)
+            compared.append(
+                Change(
+                    (sides[0], side),
+                    *changes.changes(pair),
+                    gate.gate(both, pair, options, objection),
+                    steps,
+                    (samples[0], samples[number]) if samples else (1, 1),
+                    objection,
+                )
+            )
+            if steps[0] != steps[1] and sides[0].has_trace and side.has_trace:
                 message = f"Earlier steps were left out in pairing the ops of {side.name}."
-                codes.STEPS_NOT_ALIGNED.record(notes, message, max(steps) - min(steps))
-        return cls(pipeline, sides, found.basis, compared, notes)
+                codes.STEPS_NOT_ALIGNED.record(notes, message, int(max(steps) - min(steps)))
+        return cls(pipeline, whole, sides, found.basis, compared, notes)
 
     @property
-    def failed(self) -> bool:
-        return any((change.gate["result"] == "fail").any() for change in self.changes)
+    def results(self) -> set[str]:
+        """Of the gate."""
+        return {result for change in self.changes for result in change.gate["result"]}
 
     def notes(self) -> Diagnostics:
         """Its own, and the inputs' warnings: one for each kind, however many ranks have it."""
@@ -126,7 +167,7 @@ class Diff:
         for note in self.own_notes:
             notes.add(note)
         by_code: dict[str, dict[str, dict[str, object]]] = {}
-        for side in self.sides:
+        for side in self.inputs:
             table = side.table("diagnostics", text=("severity", "code", "message", "remedy"))
             for row in [] if table is None else records(table):
                 if row["severity"] == "warning" and row["code"] != "plugin_failed":
@@ -157,9 +198,10 @@ class Diff:
             "input": side.report.name,
             "device_name": side.device_name,
             "ranks": side.ranks,
-            "steps": side.steps or None,
+            "steps": round(side.steps) or None,
             "basis": self.basis,
             "time_us": time.sum(),
+            "busy_us": sum(parts[:-1]),
             **dict(zip(("compute_us", *COMPONENTS), parts, strict=True)),
         }
 
@@ -180,7 +222,7 @@ class Diff:
         if op_tables.UNIFIED in tables:
             own = self.sides[0].report.declaration(op_tables.UNIFIED)
             declared.append(attrs.evolve(own, columns=(*own.columns, *columns.PAIRED_SUMMARY)))
-        steps = [self.changes[0].steps[0], *(change.steps[1] for change in self.changes)]
+        steps = [self.changes[0].divisors[0], *(change.divisors[1] for change in self.changes)]
         for declaration, table in joins.joined_tables(self.sides, steps, wanted):
             tables[declaration.name] = table
             declared.append(declaration)

@@ -29,7 +29,11 @@ class Side:
 
     @property
     def has_trace(self) -> bool:
-        return self.report.scope == "trace" and not isinstance(self.report, FixedReport)
+        return self.report.scope == "trace" and not self.is_saved
+
+    @property
+    def is_saved(self) -> bool:
+        return isinstance(self.report, FixedReport)
 
     def table(self, name: str, *numbers: str, text: Sequence[str] = ()) -> pd.DataFrame | None:
         """A table, if it has rows and these columns. Saved reports vary, and may be edited."""
@@ -47,14 +51,14 @@ class Side:
         return table
 
     @cached_property
-    def steps(self) -> int:
-        """0 if none are known. In a run, the most that any rank has."""
+    def steps(self) -> float:
+        """0 if none are known. In a run, the mean over the ranks that have any."""
         if self.has_trace:
             return len(self.report.steps)
         if (summary := self.table("summary", text=("metric", "value"))) is None:
             return 0
         counts = pd.to_numeric(summary["value"][summary["metric"] == "steps"], errors="coerce")
-        return int(counts.max()) if counts.notna().any() else 0
+        return float(counts.mean()) if counts.notna().any() else 0
 
     @cached_property
     def ranks(self) -> int:

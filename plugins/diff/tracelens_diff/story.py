@@ -11,15 +11,17 @@ from tracelens_core.cells import records
 from tracelens_core.engine.selection import described
 from tracelens_core.text import format_change, format_time, short_kernel
 from tracelens_diff import joins
+from tracelens_diff.budgets import PER
 from tracelens_diff.changes import TOTAL, with_deltas
+from tracelens_diff.gate import FAIL, NOISE
 from tracelens_diff.partition import HOST_ONLY, IDLE
 from tracelens_diff.result import Change, Diff
 from tracelens_diff.sides import Side
 
 _ROWS, _HOST_ROWS = 6, 3
-_NAME_LENGTH = 60
+_NAME_LENGTH = 44
 _NEW = "new"
-_TIMES = ["baseline_us", "candidate_us"]
+_TIMES, _COUNTS = ["baseline_us", "candidate_us"], ["baseline_count", "candidate_count"]
 
 
 @attrs.frozen
@@ -33,9 +35,11 @@ class Part:
 def story(diff: Diff, change: Change) -> Iterator[Part]:
     title = f"{change.name} against {change.sides[0].name}"
     selection = described(diff.pipeline.options(RunOptions))
-    lines = [_verdict(diff, change), *map(_described, change.sides)]
+    lines = [_verdict(diff, change), *_busy(change), *(_described(diff, s) for s in change.sides)]
+    if change.objection and change.gate.empty:
+        lines.append(f"These may not compare, as {change.objection}.")
     yield Part(title, lines + [f"Selected: {selection}"] * bool(selection))
-    per = ", per step" if diff.basis == "step" else ""
+    per = f", per {diff.basis}" if diff.basis in PER else ""
     components = change.components
     host_only = set(components["component"]) == {HOST_ONLY}
     if not host_only and components["delta_us"].any():
@@ -44,7 +48,7 @@ def story(diff: Diff, change: Change) -> Iterator[Part]:
     if not host_only and change.ops is not None and change.ops["delta_us"].any():
         method = change.depth if change.alignment else "name"
         title = f"Largest changes in GPU time{per}, paired by {method}"
-        yield Part(title, _figures(_by_name(change.ops), "op"))
+        yield Part(title, _with_calls(_by_name(change.ops)))
     # An idle GPU is most often waiting for the host.
     if components["component"].iloc[0] in (IDLE, HOST_ONLY):
         hosts = _host_changes(change).head(_ROWS if host_only else _HOST_ROWS)
@@ -60,21 +64,23 @@ def warnings(diff: Diff) -> list[str]:
 
 
 def gate_lines(change: Change) -> list[str]:
+    if change.objection and len(change.gate):
+        return [f"CANNOT JUDGE: {change.objection}."]
     lines = []
     for row in records(change.gate):
-        what = "the time" if row["component"] == TOTAL else row["component"]
+        what = "the typical time" if row["component"] == TOTAL else row["component"]
         grew = "is new" if _share(row) == _NEW else f"changed by {_share(row) or '0%'}"
         line = f"{what} {grew}; the limit is {row['limit_pct']:g}%"
-        if row["result"] == "within noise":
+        if row["result"] == NOISE:
             line += f", but the steps' noise is ±{format_time(row['noise_us'])}"
-        lines.append(f"{'FAILED' if row['result'] == 'fail' else 'Passed'}: {line}.")
+        lines.append(f"{'FAILED' if row['result'] == FAIL else 'Passed'}: {line}.")
     return lines
 
 
 def _verdict(diff: Diff, change: Change) -> str:
     (total,) = records(change.total)
     before, after, delta = total["baseline_us"], total["candidate_us"], total["delta_us"]
-    basis = "per step" if diff.basis == "step" else f"in the {diff.basis}"
+    basis = f"per {diff.basis}" if diff.basis in PER else f"in the {diff.basis}"
     if not delta:
         parts = (change.components, change.ops)
         moved = any(table["delta_us"].any() for table in parts if table is not None)
@@ -88,11 +94,42 @@ def _verdict(diff: Diff, change: Change) -> str:
     return text
 
 
-def _described(side: Side) -> str:
+def _busy(change: Change) -> Iterator[str]:
+    """Step time can hide a change in the GPU's work, where the host sets the pace."""
+    busy = change.components[~change.components["component"].isin([IDLE, HOST_ONLY])]
+    (row,) = records(with_deltas(busy[_TIMES].sum().to_frame().T))
+    if row["baseline_us"] and row["candidate_us"]:
+        before, after = (format_time(row[column]) for column in _TIMES)
+        yield f"The GPU is busy for {before} of that, then for {after} ({_share(row)})."
+
+
+def _described(diff: Diff, side: Side) -> str:
+    (whole,) = (one for one in diff.inputs if one.name == side.name)
     facts = [side.device_name or ""]
     facts += [f"{side.ranks} ranks"] * (side.ranks > 1)
-    facts += [f"{side.steps} step{'s' * (side.steps > 1)}" if side.steps else "no steps known"]
+    facts += [
+        f"{whole.steps:.0f} step{'s' * (whole.steps > 1)}" if whole.steps else "no steps known"
+    ]
+    facts += [f"{side.steps:.0f} of them steady"] * (side.steps < whole.steps)
     return f"{side.name}: {', '.join(filter(None, facts))}"
+
+
+def _with_calls(ops: pd.DataFrame) -> pd.DataFrame:
+    """A total can change because of the calls, or because of each one's time."""
+    calls, each = [], []
+    for row in records(ops):
+        counts = [row[column] for column in _COUNTS]
+        times = (
+            format_time(row[time] / n) if n else "-" for time, n in zip(_TIMES, counts, strict=True)
+        )
+        calls.append(" > ".join(dict.fromkeys(f"{round(n, 2):g}" for n in counts)))
+        each.append(" > ".join(times))
+    figures = _figures(ops, "op").drop(columns=["baseline", "candidate"])
+    return (
+        figures.assign(calls=calls, each=each)
+        .iloc[:, [0, 3, 4, 1, 2]]
+        .rename(columns={"each": "per call"})
+    )
 
 
 def _with_rest(components: pd.DataFrame) -> pd.DataFrame:
@@ -107,7 +144,7 @@ def _with_rest(components: pd.DataFrame) -> pd.DataFrame:
 
 def _by_name(ops: pd.DataFrame) -> pd.DataFrame:
     names = ops["name"].fillna("").astype(str)
-    table = with_deltas(ops.groupby(names)[_TIMES].sum().reset_index())
+    table = with_deltas(ops.groupby(names)[[*_TIMES, *_COUNTS]].sum().reset_index())
     table = table[table["delta_us"] != 0].head(_ROWS)
 
     def label(name: str) -> str:
@@ -123,7 +160,7 @@ def _by_name(ops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _host_changes(change: Change) -> pd.DataFrame:
-    joined = joins.join(joins.HOST_OPS, change.sides, change.steps)
+    joined = joins.join(joins.HOST_OPS, change.sides, change.divisors)
     if not joined:
         return pd.DataFrame()
     times = (values["self_us"].reindex(joined.keys.index, fill_value=0) for values in joined.values)
