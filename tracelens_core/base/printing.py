@@ -1,5 +1,6 @@
 """Paragraphs and tables on standard output. Text from a trace is printed as text."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -30,7 +31,11 @@ def show(title: str, content: str | pd.DataFrame) -> None:
         print_title(title)
     if isinstance(content, str):
         for paragraph in content.split("\n"):
-            print_wrapped(paragraph)
+            text = paragraph.lstrip(" ")
+            # What a wrapped line goes on with stands clear of a list's number.
+            number = re.match(r"\d+\. |", text)
+            lead = number[0] if number else ""
+            print_wrapped(text.removeprefix(lead), paragraph.removesuffix(text) + lead)
         return
     columns, numeric = [], []
     values_by_column = zip(*plain_rows(content), strict=True)

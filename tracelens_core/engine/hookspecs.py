@@ -7,7 +7,7 @@ of the wrong type is reported under its plugin's name, and the run goes on witho
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Protocol
 
 import click
@@ -29,7 +29,7 @@ from tracelens_core.model.arch import Arch
 from tracelens_core.model.op_call import Cost, OpCall
 
 if TYPE_CHECKING:
-    from tracelens_core.arrays import Floats, Ints
+    from tracelens_core.arrays import Floats, Ints, Mask
     from tracelens_core.engine.report import Report
     from tracelens_core.model.trace import Trace
     from tracelens_core.model.tree import Tree
@@ -99,11 +99,15 @@ class Hooks(Protocol):
         """Hardware specs. The first that `--arch` names, or that matches the device, is used."""
 
     @hookspec(firstresult=True)
-    def tracelens_predict(self, report: Report, factors: Floats) -> float | None:
+    def tracelens_predict(
+        self, report: Report, factors: Floats, causes: Mapping[str, float], unblocked: Mask | None
+    ) -> float | None:
         """The window's length in µs, had each event taken `factors[row]` times as long.
 
         A factor of 0 removes the event. On the host it scales the event's own time, without that
-        of its children and without time spent waiting for the device.
+        of its children and without time spent waiting for the device. `causes` has further factors
+        for host time, by the `cause_code` of idle_attribution. The calls that `unblocked` marks no
+        longer wait for the device.
         """
 
     @hookspec

@@ -139,10 +139,16 @@ class Report(Mapping[str, pd.DataFrame]):
         """The spec that `--arch` names, else the device's. Raises NotApplicable with neither."""
         return self.cached(_arch)
 
-    def predict(self, factors: Floats) -> float | None:
+    def predict(
+        self,
+        factors: Floats,
+        *,
+        causes: Mapping[str, float] | None = None,
+        unblocked: Mask | None = None,
+    ) -> float | None:
         """Ask the `predict` hook. None if no plugin can tell."""
         window_us: float | None = self.pipeline._plugins.first(
-            "predict", report=self, factors=factors
+            "predict", report=self, factors=factors, causes=causes or {}, unblocked=unblocked
         )
         return window_us
 

@@ -53,7 +53,10 @@ class SharedTable:
 
 _ROOFLINE_BOUNDS = frozenset(bound.in_roofline for bound in (Bound.COMPUTE, Bound.MEMORY))
 _PHASES = frozenset(map(str, Phase))
-_FINDING = ("title", "evidence", "action", "predicted_gain_pct"), ("place", "tier", "estimate")
+_FINDING = (
+    ("title", "evidence", "action", "predicted_gain_pct"),
+    ("place", "estimate", "gain_low_pct", "gain_high_pct", "code", "watch"),
+)
 
 SHARED = {
     table.name: table

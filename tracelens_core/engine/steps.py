@@ -90,7 +90,8 @@ class Steps:
             later[: step + 1] = False
             # Steps that are slow later on too are no warm-up, and at most half can be one.
             usual = np.median(length[later]) if later.sum() > step else np.inf
-            if length[step] <= SLOW_STEP * usual:
+            as_slow = length[later] > max(SLOW_STEP * usual, length[step] / SLOW_STEP)
+            if length[step] <= SLOW_STEP * usual or as_slow.sum() > 1:
                 break
             steady[step] = False
         return steady

@@ -67,6 +67,7 @@ class IdleCause(StrEnum):
     GARBAGE_COLLECTION = "garbage_collection"
     CHECKPOINT = "checkpoint"
     STALL = "stall"
+    HOST_CODE = "host_code"
 
 
 class StallKind(StrEnum):

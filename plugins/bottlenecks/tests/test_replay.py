@@ -19,7 +19,7 @@ TO_HOST = "Memcpy DtoH (Device -> Pageable)"
 
 
 def predicted(report, **scales):
-    return report.predict(factors_of(report, scales.items()))
+    return report.predict(factors_of(report, scales.items())[0])
 
 
 def warnings(report):
@@ -83,7 +83,7 @@ def test_the_standard_questions(builder, run_pipeline):
     table = run_pipeline(prepare_compute_fetch(builder), plugins=PLUGINS)["what_if"]
     answers = dict(zip(table["question_code"], table["predicted_us"], strict=True))
     assert answers["faster_gpu"] == 375
-    assert answers["faster_category"] == 375
+    assert table["predicted_us"][table["op category"] == "other"].tolist() == [400]
     assert answers["no_host_overhead"] == 450
     assert answers["no_blocking_copies"] == 560  # the last 40 now overlap the device's work
     assert "no_communication" not in answers
@@ -130,7 +130,7 @@ def test_rooflines_give_questions_and_settle_the_verdict(builder, run_pipeline):
         300,
         2,
     )
-    assert report["verdict"]["verdict"][0].startswith("memory-bound: kernels set the pace 67%")
+    assert report["verdict"]["verdict"][0].startswith("memory-bound: kernels run 67%")
 
 
 def test_the_main_thread_waits_for_the_backward_thread(builder, run_pipeline):
@@ -191,10 +191,10 @@ def test_kernels_without_a_launch_run_before_those_with_one(builder, run_pipelin
 def test_a_wait_that_nothing_explains_stays_and_is_warned_of(builder, run_pipeline):
     builder.step(1, 0, 10)
     builder.kernel("gemm", 900, 100, launch=builder.launch(0, 10))
-    report = run_pipeline(builder, plugins=PLUGINS)
+    report = run_pipeline(builder, plugins=PLUGINS, all_steps=True)
     assert predicted(report, gpu=0.5) == 950
     assert report["critical_path"].iloc[0][["kind", "time_us"]].tolist() == ["unexplained", 890]
-    assert report["verdict"]["verdict"][0].startswith("unclear: 89% of the time is a wait")
+    assert report["verdict"]["verdict"][0].startswith("unclear: the GPU is idle 90%")
     assert "unexplained_waits" in warnings(report)
 
 
@@ -232,6 +232,7 @@ def ask(builder, capsys, tmp_path):
 def test_the_command_prints_the_prediction(builder, ask):
     prepare_compute_fetch(builder)
     answer = json.loads(ask("--scale", "gpu=0.5", "--json").out)
+    assert answer.pop("matched")[0]["calls"] == 2
     assert answer == {"baseline_us": 600, "predicted_us": 375, "speedup": 1.6}
     assert "1.60× (-37.5% time)" in ask("--scale", "gpu=0.5").out
     assert "no blocking copies" in ask().out

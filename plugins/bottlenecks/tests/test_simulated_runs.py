@@ -34,7 +34,7 @@ def errors(run_pipeline, program, changes=CHANGES, **setup):
             after = Machine(host=factor, **setup).run(program)[1]
         else:
             after = Machine(**setup).run(changed(program, selector, factor))[1]
-        predicted = report.predict(factors_of(report, [(selector, factor)]))
+        predicted = report.predict(factors_of(report, [(selector, factor)])[0])
         yield abs(predicted / after - 1), abs(before / after - 1)
 
 

@@ -9,13 +9,25 @@ from tracelens_bottlenecks.options import BottleneckOptions
 from tracelens_core import NotApplicable, hookimpl
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     import click
 
+    from tracelens_bottlenecks.scaling import Prediction
     from tracelens_core import Headline, Report, Section, Table
-    from tracelens_core.arrays import Floats
+    from tracelens_core.arrays import Floats, Mask
 
 
-__all__ = ["Answer", "Cause"]
+__all__ = ["Answer", "Cause", "what_if"]
+
+
+def what_if(report: Report, scales: Mapping[str, float]) -> Prediction:
+    """As `tracelens what-if`, with a factor for each selector. The result has `baseline_us`,
+    `predicted_us`, `speedup`, and `matched`: the calls and time that each selector took in.
+    """
+    from tracelens_bottlenecks.scaling import predicted
+
+    return predicted(report, list(scales.items()))
 
 
 @hookimpl
@@ -44,19 +56,25 @@ def tracelens_options() -> type:
 
 @hookimpl
 def tracelens_commands() -> list[click.Command]:
-    from tracelens_bottlenecks.command import what_if
+    from tracelens_bottlenecks import command
 
-    return [what_if]
+    return [command.what_if]
 
 
 @hookimpl
-def tracelens_predict(report: Report, factors: Floats) -> float | None:
+def tracelens_predict(
+    report: Report, factors: Floats, causes: Mapping[str, float], unblocked: Mask | None
+) -> float | None:
+    from tracelens_bottlenecks.causes import Causes
     from tracelens_bottlenecks.replay import Replay
 
     try:
-        return report.cached(Replay).predict(factors)
+        replay = report.cached(Replay)
     except NotApplicable:
         return None
+    return replay.predict(
+        factors, report.cached(Causes.of).saving(causes) if causes else None, unblocked
+    )
 
 
 @hookimpl

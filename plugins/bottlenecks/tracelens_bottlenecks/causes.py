@@ -1,5 +1,6 @@
 """Why the host was not launching, for each of its segments."""
 
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ from tracelens_bottlenecks.hooks import Cause
 from tracelens_bottlenecks.host import Host, Stepwise, nested
 from tracelens_bottlenecks.labels import label_codes
 from tracelens_bottlenecks.streams import Streams
+from tracelens_bottlenecks.threads import Threads
 from tracelens_core import Kind, Report
-from tracelens_core.arrays import Ints, Mask, gather, group_rows, ranges, sort_order
+from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, ranges, sort_order
 from tracelens_core.model import activities
 from tracelens_core.model.activities import SLOW_CALL_NS
 from tracelens_core.model.vocabulary import IdleCause, StallKind
@@ -28,6 +30,7 @@ WORDS = {
     IdleCause.GARBAGE_COLLECTION: "garbage collection",
     IdleCause.CHECKPOINT: "saving a checkpoint",
     IdleCause.STALL: "a stall",
+    IdleCause.HOST_CODE: "host code that launches nothing",
 }
 
 # A cause's number, in columns. Those of other plugins follow.
@@ -35,6 +38,8 @@ NUMBER = {cause: number for number, cause in enumerate(IdleCause)}
 
 # Short stretches between events are the interpreter at work. Of a long one, nothing is known.
 _UNRECORDED_NS = 5_000_000
+# Dispatching an op takes tens of µs. So much Python between two launches is doing something else.
+_NO_DISPATCH_NS = 2_000_000
 
 
 class Causes(NamedTuple):
@@ -67,8 +72,29 @@ class Causes(NamedTuple):
         cause = np.array(numbers, np.int8)[strength]
         long = host.long_segments(_UNRECORDED_NS)
         cause[long[(host.row[long] < 0) & (within[long] < 0)]] = NUMBER[IdleCause.UNKNOWN]
+        cause[_between_launches(report, cause == NUMBER[IdleCause.HOST_OVERHEAD])] = NUMBER[
+            IdleCause.HOST_CODE
+        ]
         first = np.flatnonzero(np.append(True, within[1:] != within[:-1]))
         return cls(words, cause, Stepwise(first, within[first]))
+
+    def saving(self, factors: Mapping[str, float]) -> Callable[[slice], Floats]:
+        """The share of each segment that goes, given a factor for some causes."""
+        shares = np.array([1.0 - factors.get(code, 1) for code in self.words])
+        return lambda segments: shares[self.cause[segments]]
+
+
+def _between_launches(report: Report, is_overhead: Mask) -> Ints:
+    """The main thread's segments of overhead, where much of it comes with no launch at all."""
+    trace, host, streams = report.trace, report.cached(Host.of), report.cached(Streams.of)
+    launches = np.sort(trace.start[streams.launch[streams.launch >= 0]]).clip(*trace.window)
+    times = np.concatenate([trace.window[:1], launches, trace.window[1:]])
+    places = host.axis.place(report.cached(Threads.of).main, times)
+    long = np.flatnonzero(np.diff(host.elapsed(places, is_overhead.__getitem__)) >= _NO_DISPATCH_NS)
+    segments = ranges(host.segment_at(places[long]), np.searchsorted(host.edges, places[long + 1]))[
+        1
+    ]
+    return segments[is_overhead[segments]]
 
 
 def _compiles(name: str) -> bool:

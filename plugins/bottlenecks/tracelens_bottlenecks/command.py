@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracelens_core import InputError, NotApplicable, PipelineCommand, progress_bar
+from tracelens_core import PipelineCommand, progress_bar
 from tracelens_core.base.terminal import print_json
 from tracelens_core.cli.flags import json_flag
 
 if TYPE_CHECKING:
+    from tracelens_bottlenecks.scaling import Prediction
     from tracelens_core import Pipeline, Report
 
 _MAX_FACTOR = 1e6
@@ -53,7 +54,7 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
     multiple=True,
     callback=_scales,
     help="Multiply the durations of gpu, host, communication, an op category, or the op, kernel "
-    "or annotation of that name. May be repeated.",
+    "or annotation of that name. host:NAME takes its host time instead. May be repeated.",
 )
 @json_flag
 def what_if(
@@ -63,45 +64,32 @@ def what_if(
 
     With no --scale, replay it unchanged and answer the standard questions.
     """
-    from tracelens_bottlenecks.critical_path import stretches
-    from tracelens_bottlenecks.replay import Replay
-    from tracelens_bottlenecks.scaling import factors_of
+    from tracelens_bottlenecks.scaling import predicted
     from tracelens_core import RunOptions, print_warnings
     from tracelens_core.cells import records
 
     with progress_bar("Reading") as progress:
         recorded = pipeline.analyse(trace, tables=(), progress=progress)
-    report = recorded.steady
-    try:
-        report.cached(Replay)
-        report.cached(stretches)  # for its warning of what no replay can explain
-        predicted = report.predict(factors_of(report, scales))
-    except NotApplicable as reason:
-        raise InputError(f"{report.name}: cannot be replayed, because {reason}") from reason
-    if predicted is None:  # the plugin that was asked has failed, and is named on the way out
-        return
-    baseline = (report.trace.window[1] - report.trace.window[0]) / 1e3
-    speedup = baseline / predicted if predicted else None
+    result = predicted(recorded, scales)
     if as_json:
-        result = {"baseline_us": baseline, "predicted_us": predicted, "speedup": speedup}
-        questions = {} if scales else {"questions": records(report["what_if"])}
-        print_json(result | questions)
+        matched = {"matched": [one._asdict() for one in result.matched]}
+        questions = {} if scales else {"questions": records(recorded["what_if"])}
+        print_json(result._asdict() | matched | questions)
     else:
-        _print(report, scales, baseline, predicted)
+        _print(recorded.steady, result)
     print_warnings(recorded)
     warned = any(note.severity == "warning" for note in recorded.notes())
     if warned and pipeline.options(RunOptions).strict:
         raise click.exceptions.Exit(1)
 
 
-def _print(
-    report: Report, scales: Sequence[tuple[str, float]], baseline: float, predicted: float
-) -> None:
+def _print(report: Report, result: Prediction) -> None:
     from tracelens_core import RunOptions, show
     from tracelens_core.engine.selection import described
-    from tracelens_core.text import format_time
+    from tracelens_core.text import format_time, printable
 
-    change = ", ".join(f"{selector} × {factor:g}" for selector, factor in scales) or "no change"
+    baseline, predicted, _, matched = result
+    change = ", ".join(f"{one.selector} × {one.factor:g}" for one in matched) or "no change"
     lines = [f"measured   {format_time(baseline)}", f"predicted  {format_time(predicted)}"]
     if predicted and baseline:
         share = 100 * (predicted / baseline - 1)
@@ -111,6 +99,17 @@ def _print(
     if selection := described(report.pipeline.options(RunOptions)):
         lines.insert(0, f"Selected: {selection}")
     show(f"With {change}", "\n".join(lines))
-    if not scales:
+    if matched:
+        show(
+            "What the selectors matched",
+            "\n".join(
+                printable(
+                    f"{one.selector}: {one.calls:,} on the {one.where}, "
+                    f"{format_time(one.time_us)} in all"
+                )
+                for one in matched
+            ),
+        )
+    else:
         show("Standard questions", report["what_if"][["question", "predicted_us", "gain_pct"]])
     show("Assumptions", _ASSUMPTIONS)

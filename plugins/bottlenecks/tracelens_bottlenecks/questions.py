@@ -7,14 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_bottlenecks import codes
-from tracelens_bottlenecks.calls import CallKinds, Sync
-from tracelens_bottlenecks.causes import NUMBER, Causes, holds
+from tracelens_bottlenecks.causes import NUMBER, Causes
 from tracelens_bottlenecks.hooks import Answer
 from tracelens_bottlenecks.replay import Replay
 from tracelens_bottlenecks.rooflines import rooflines
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Kind, Report, Role, Table
-from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows
+from tracelens_core.arrays import Floats, Ints, Mask, group_rows
+from tracelens_core.engine.copies import waiting_calls
 from tracelens_core.model.vocabulary import IdleCause
 
 FASTER_GPU = "faster_gpu"
@@ -30,6 +30,7 @@ _QUESTIONS = {
     "no_garbage_collection": "no garbage collection",
     "no_checkpoint": "no checkpoints",
     "no_stall": "no stalls",
+    "no_host_code": "no host code that launches nothing",
     "no_communication": "no communication",
     "no_blocking_copies": "no blocking copies",
 }
@@ -41,6 +42,7 @@ _REMOVABLE = (
     IdleCause.GARBAGE_COLLECTION,
     IdleCause.CHECKPOINT,
     IdleCause.STALL,
+    IdleCause.HOST_CODE,
 )
 _HALF = 0.5
 _MAX_CATEGORIES = 12
@@ -63,13 +65,10 @@ def _by_category(
 
 
 def _copy_waits(report: Report) -> Mask:
-    """The calls that wait for a copy: its own call, or a sync in an op that only copies."""
     trace, streams = report.trace, report.cached(Streams.of)
-    syncs = np.flatnonzero(report.cached(CallKinds.of).sync == Sync.STREAM)
-    syncs = syncs[gather(trace.kind, report.tree.parent[syncs]) == Kind.OP]
-    ops = report.tree.parent[syncs]
+    calls = waiting_calls(trace, report.tree, np.flatnonzero(trace.kind == Kind.MEMCPY))
     waits = np.zeros(len(trace), bool)
-    waits[syncs] = holds(report, Kind.MEMCPY, ops) & ~holds(report, Kind.KERNEL, ops)
+    waits[calls[calls >= 0]] = True
     waits[streams.launch[streams.blocks]] = True
     return waits
 

@@ -46,7 +46,7 @@ class Replay:
         self._host, self._streams = report.cached(Host.of), report.cached(Streams.of)
         self._within = None if report.within.all() else report.within
         self._main = report.cached(Threads.of).main
-        self._first_step = report.steps.host_start.min(initial=report.trace.window[0])
+        self._step_starts = report.steps.host_start
         self._known_gains: dict[bool, Gains] = {}
         self._known_lengths: dict[bool, float] = {}
         graph = self._graph
@@ -64,12 +64,14 @@ class Replay:
             remedy=report.trace.capture_hints.get("syncs", ""),
         )
 
-    def predict(self, factors: Floats) -> float:
-        """As the `predict` hook asks: with a factor for each row of the trace."""
+    def predict(
+        self, factors: Floats, more: Saved | None = None, freed: Mask | None = None
+    ) -> float:
+        """With a factor for each row of the trace. The rest is as for `run`."""
         trace, host, of_events = self._trace, self._host, factors[self._streams.row]
         changed = (factors != 1) & ~trace.on_device
         if not changed.any():
-            return self.run(of_events)
+            return self.run(of_events, more, freed)
         # Time outside every event changes only as far as all the host's events do.
         own = nested(trace)
         least, most = factors.min(where=own, initial=np.inf), factors.max(where=own, initial=0)
@@ -82,7 +84,7 @@ class Replay:
             shares[outside] = 1 - gather(factors, span, np.clip(1.0, least, most))
             return shares
 
-        return self.run(of_events, saved)
+        return self.run(of_events, _both(saved, more), freed)
 
     def run(
         self, events: Floats | None = None, saved: Saved | None = None, freed: Mask | None = None
@@ -175,13 +177,21 @@ class Replay:
             times = self._host.elapsed(np.column_stack(early).ravel(), saved)
             floor -= (times[1::2] - times[::2]).sum()
         recorded = early.length + self._graph.work[own].sum()
-        return float(floor * min(1e3 * self.recorded_us / recorded, 1))
+        # Over one step, what the host did early may be no part of every step.
+        return float(
+            floor * (1 if self.ran_from_a_backlog else min(1e3 * self.recorded_us / recorded, 1))
+        )
+
+    @cached_property
+    def ran_from_a_backlog(self) -> bool:
+        """Whether the host had queued whole steps by the time that earlier work was done."""
+        return bool(np.sum(self._step_starts < self._trace.window[0]) > 1)
 
     @cached_property
     def _head_start(self) -> Intervals:
         """The places at which the main thread worked for the first step before the window."""
         trace, host = self._trace, self._host
-        ends = np.array([[self._first_step], [trace.window[0]]])
+        ends = np.array([[self._step_starts.min(initial=trace.window[0])], [trace.window[0]]])
         early = intervals.merge(*host.axis.place(self._main, ends))
         waits = np.flatnonzero((trace.kind == Kind.RUNTIME) & (trace.duration >= SLOW_CALL_NS))
         return intervals.subtract(early, intervals.merge(*host.places(waits)))

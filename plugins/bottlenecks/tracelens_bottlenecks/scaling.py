@@ -1,25 +1,90 @@
-"""From the selectors of `--scale` to a factor for each event."""
+"""From the selectors of `--scale` to a prediction."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tracelens_core import InputError, Kind, Report, Role, suggestion
+from tracelens_bottlenecks.critical_path import stretches
+from tracelens_bottlenecks.host import Host
+from tracelens_bottlenecks.replay import Replay
+from tracelens_core import InputError, Kind, NotApplicable, Report, Role, intervals, suggestion
 from tracelens_core.arrays import Floats, Mask
 from tracelens_core.engine.selection import held_by
 
+_HOST = "host:"
 
-def factors_of(report: Report, scales: Iterable[tuple[str, float]]) -> Floats:
-    """Where several selectors take in one event, their factors multiply."""
-    factors = np.ones(len(report.trace))
+
+class Match(NamedTuple):
+    """What a selector took in. `where` is GPU or host, and nested calls count once."""
+
+    selector: str
+    factor: float
+    where: str
+    calls: int
+    time_us: float
+
+
+class Prediction(NamedTuple):
+    baseline_us: float
+    predicted_us: float
+    speedup: float | None
+    matched: list[Match]
+
+
+def predicted(report: Report, scales: Sequence[tuple[str, float]]) -> Prediction:
+    """For the steady part. Where several selectors take in one event, their factors multiply."""
+    report = report.steady
+    try:
+        replay = report.cached(Replay)
+    except NotApplicable as reason:
+        raise InputError(f"{report.name}: cannot be replayed, because {reason}") from reason
+    report.cached(stretches)  # for its warning of what no replay can explain
+    factors, matched = factors_of(report, scales)
+    length = report.predict(factors)
+    if length is None:  # the plugin that was asked has failed, and is named on the way out
+        length = replay.predict(factors)
+    return Prediction(
+        replay.recorded_us, length, replay.recorded_us / length if length else None, matched
+    )
+
+
+def factors_of(report: Report, scales: Sequence[tuple[str, float]]) -> tuple[Floats, list[Match]]:
+    factors, matched = np.ones(len(report.trace)), []
     for selector, factor in scales:
-        factors[_selected(report, selector)] *= factor
-    return factors
+        if not 0 <= factor < np.inf:
+            raise InputError(f"The factor for {selector!r} must be 0 or more.")
+        chosen = _selected(report, selector)
+        factors[chosen] *= factor
+        matched.append(Match(selector, factor, *_extent(report, chosen & report.within)))
+    return factors, matched
+
+
+def _extent(report: Report, chosen: Mask) -> tuple[str, int, float]:
+    trace = report.trace
+    if (chosen & trace.on_device).any():
+        return "GPU", int(chosen.sum()), float(trace.duration[chosen].sum() / 1e3)
+    tops = np.flatnonzero(report.tree.outermost(chosen))
+    # An annotation holds its ops by time, and not in the tree.
+    start, end = report.cached(Host.of).axis.place(
+        trace.thread[tops], np.stack([trace.start[tops], trace.end[tops]])
+    )
+    order = np.lexsort((-end, start))
+    is_outer = end[order] > np.append(-1, np.maximum.accumulate(end[order])[:-1])
+    return "host", int(is_outer.sum()), intervals.union_length(start, end) / 1e3
 
 
 def _selected(report: Report, selector: str) -> Mask:
     trace, events = report.trace, report.work.all_events
+    if selector.startswith(_HOST):
+        name = selector.removeprefix(_HOST)
+        if not (named := trace.named(name.__eq__) & ~trace.on_device).any():
+            names = trace.names[np.unique(trace.name[~trace.on_device])].tolist()
+            raise InputError(
+                f"{report.name}: nothing on the host is called {name!r}. {suggestion(name, names)}"
+            )
+        return held_by(trace, report.tree, named) & ~trace.on_device
     if selector in ("gpu", "host"):
         return trace.on_device if selector == "gpu" else ~trace.on_device
     is_communication = events["role"] == Role.COMMUNICATION

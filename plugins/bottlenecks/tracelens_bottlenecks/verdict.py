@@ -103,6 +103,12 @@ def _judgement(report: Report, bar: dict[str, float], replay: Replay | None) -> 
             f"the GPU is idle {idle:.0f}% of the time, mostly waiting for something that the trace "
             f"does not show. The rest is {bound}"
         )
+    if replay.is_host_bound and replay.ran_from_a_backlog and idle < busiest:
+        return (
+            Bound.HOST,
+            "the host takes longer to launch a step than the GPU to run it, which work queued "
+            "before recording hides here",
+        )
     if replay.is_host_bound:
         return Bound.HOST, _of_the_host(idle, causes, replay.gains, kept)
     profiler = 100 * (replay.profiler_us or 0) / replay.recorded_us
