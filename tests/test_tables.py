@@ -158,7 +158,7 @@ def test_a_trace_without_gpu_events_gets_host_time(builder, run_pipeline):
     builder.op("sum", 1, 6)
     builder.op("sum", 2, 4)
     report = run_pipeline(builder.build(capture_hints={"gpu": "Record the GPU."}))
-    assert list(report) == ["summary", "host_ops", "diagnostics"]
+    assert list(report) == ["summary", "stalls", "host_ops", "diagnostics"]
     assert rows(report["host_ops"], "name", "calls", "total_us", "self_us") == [
         ("sum", 2, 6, 6),
         ("linear", 1, 10, 4),

@@ -87,10 +87,11 @@ def assert_same_values(ours, golden, *, with_memsets=None):
         figures = FIGURES if with_memsets else f"{FIGURES}|^Percentage"
         assert_same_figures(name, *(rest(t[name], with_memsets) for t in (ours, golden)), figures)
     if "ops_summary" in golden:
-        # What it calls `other` may have a category here; what it names has the same one.
+        # What it calls `other` may have a category here; what it names has the same one, but for
+        # transfers.
         keys = [key for key in KEYS if key in golden["ops_summary"]]
         both = golden["ops_summary"].merge(ours["ops_summary"], on=keys)
-        named = both[~both["Categories_x"].str.contains("other")]
+        named = both[~both["Categories_x"].str.contains("other") & (both["name"] != "aten::copy_")]
         assert named["Categories_y"].tolist() == named["Categories_x"].tolist()
     for name in (name for name, table in golden.items() if "UID_first" in table):
         found, expected = (

@@ -21,6 +21,7 @@ HELPERS = (
         "cli.flags",
     ),
     *(
+        "engine.copies",
         "engine.cropping",
         "engine.selection",
         "engine.shared_tables",

@@ -16,7 +16,8 @@ def test_scores_and_gain_follow_share_and_efficiency(builder, run_pipeline):
     modelled, guessed = of_tier(run_pipeline(builder, plugins=stream.plugins()), "compute")
     # 80% of the timeline at 25% efficiency; the window is 1,010 µs.
     assert scores(modelled) == (45, 52.5, 60)
-    assert modelled["predicted_gain_pct"] == pytest.approx(100 * 525 / 1010, abs=0.005)
+    # With no known fault, a tenth of the gap of 600 µs likely closes.
+    assert modelled["predicted_gain_pct"] == pytest.approx(100 * 60 / 1010, abs=0.005)
     assert (modelled["category"], modelled["op"], modelled["bound"]) == (
         "gemm",
         "aten::mm",

@@ -32,7 +32,7 @@ def test_attention_is_claimed_whole(advise):
     (found,) = report["findings"].to_dict("records")
     # With no hardware spec, the two products' time remains.
     assert (found["category"], scores(found)) == ("attention_fusion", (37.5, 43.75, 50))
-    assert "scaled_dot_product_attention" in found["action"]
+    assert "scaled_dot_product_attention" in found["code"]
 
 
 def test_an_activation_after_a_product_is_its_epilogue(advise):

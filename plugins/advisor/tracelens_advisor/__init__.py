@@ -39,9 +39,9 @@ def tracelens_advisor_rules(report: Report) -> Sequence[Fix]:
 
 @hookimpl
 def tracelens_analysers() -> list[Table]:
-    from tracelens_advisor import ranks, tables
+    from tracelens_advisor import plan, ranks, tables
 
-    return [*tables.TABLES, ranks.TABLE]
+    return [*tables.TABLES, plan.TABLE, ranks.TABLE]
 
 
 @hookimpl

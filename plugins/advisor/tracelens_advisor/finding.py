@@ -5,8 +5,11 @@ from typing import NamedTuple, Self
 
 import attrs
 
+from tracelens_advisor.change import Change, Gain
 from tracelens_advisor.hooks import Fix
+from tracelens_advisor.remedies import EDIT, Remedy
 from tracelens_advisor.setting import Setting
+from tracelens_core import Report
 
 COMPUTE, FUSION, SYSTEM = TIERS = ("compute", "fusion", "system")
 # What a saving rests on.
@@ -66,13 +69,13 @@ class OpRow:
 
 @attrs.frozen(kw_only=True)
 class Finding:
-    """The fields but `rows` are columns of `findings`, which describes them."""
+    """The fields but `rows`, `gain`, `change` and `remedy` are columns of `findings`."""
 
     tier: str
     category: str
     title: str
     evidence: str
-    action: str
+    action: str = ""
     time_us: float
     saving_us: float
     cause: str = ""
@@ -82,7 +85,14 @@ class Finding:
     bound: str | None = None
     efficiency_pct: float | None = None
     impact: Impact | None = None
-    predicted_gain_pct: float | None = None
+    gain: Gain | None = None
+    change: Change | None = None
+    remedy: Remedy | None = None
+    fix_code: str = attrs.Factory(lambda self: self.category, takes_self=True)
+    code: str = ""
+    watch: str = ""
+    effort: str = EDIT
+    needs: str | None = None
     estimate: str = MEASURED
     library: str | None = None
     confidence: str | None = None
@@ -90,25 +100,41 @@ class Finding:
     rows: tuple[OpRow, ...] = ()
 
     def worded_for(self, setting: Setting) -> Self:
-        return attrs.evolve(self, action=setting.worded(self.action))
+        remedy = self.remedy or Remedy(self.action, self.effort, self.watch)
+        return attrs.evolve(
+            self,
+            action=setting.worded(remedy.action),
+            watch=setting.worded(remedy.watch),
+            effort=remedy.effort,
+            code=setting.code(remedy),
+        )
+
+    def rated(self, report: Report, after: Change | None = None) -> Self:
+        if self.change is None:
+            return self
+        if gain := self.change.gain(report, after):
+            return attrs.evolve(self, gain=gain)
+        return attrs.evolve(self, saving_us=self.change.removed_us(report) or self.saving_us)
 
 
 @attrs.frozen(eq=False)
 class LazyFinding(Fix):
-    """What a bundled rule gives. Its words take further tables, and wait until they are wanted."""
+    """What a bundled rule gives. Its words and its likely gain take further tables, and wait until
+    they are wanted. `most_pct` is the gain at best, if that is known sooner.
+    """
 
-    gain_pct: float | None
+    most_pct: float | None
     describe: Callable[[], Finding]
 
     @classmethod
     def worth(
-        cls, gain_pct: float | None, saving_us: float, describe: Callable[[], Finding]
+        cls, most_pct: float | None, saving_us: float, describe: Callable[[], Finding]
     ) -> Self:
-        return cls("", "", "", "", saving_us, gain_pct, describe)
+        return cls("", "", "", "", saving_us, most_pct, describe)
 
     @classmethod
     def of(cls, found: Finding) -> Self:
-        return cls.worth(found.predicted_gain_pct, found.saving_us, lambda: found)
+        return cls.worth(None, found.saving_us, lambda: found)
 
 
 def ranks_of(findings: Sequence[Finding]) -> list[int]:

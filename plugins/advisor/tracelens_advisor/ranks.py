@@ -4,16 +4,20 @@ from typing import Any
 
 import pandas as pd
 
+from tracelens_advisor.change import Gain
 from tracelens_advisor.finding import MEASURED, SYSTEM
+from tracelens_advisor.ordering import Candidate, ordered
+from tracelens_advisor.remedies import EDIT
 from tracelens_advisor.rules.traffic import COMMUNICATION
-from tracelens_advisor.tables import FINDINGS, PREVIEW, framed
+from tracelens_advisor.tables import FINDINGS, GAIN_COLUMNS, PREVIEW, framed, gain_columns, gain_in
 from tracelens_core import Column, Report, Table
 from tracelens_core.cells import records
 from tracelens_core.text import format_time
 
 STRAGGLER = "straggler"
-_SAME_FIX = ["tier", "category", "op", "bound", "place", "kernel"]
-_SUMS = ["predicted_gain_pct", "time_us", "saving_us", "impact_low", "impact_mid", "impact_high"]
+_SAME_FIX = ["tier", "category", "fix_code", "op", "bound", "place", "kernel"]
+_GAINS = [column.name for column in GAIN_COLUMNS]
+_SUMS = [*_GAINS, "time_us", "saving_us", "impact_low", "impact_mid", "impact_high"]
 _COLUMNS = (
     *(column for column in FINDINGS if column.name != "rank"),
     Column("ranks", "", "How many ranks have it."),
@@ -33,7 +37,7 @@ def run_findings(report: Report) -> pd.DataFrame:
         excess = own["time_us"] - own["category"].map(usual).fillna(0)
         for index in excess[excess >= straggler["time_us"] / 2].nlargest(1).index:
             (cause,) = records(found.loc[[index]])
-            straggler |= {"place": cause["place"], "action": cause["action"]}
+            straggler |= {name: cause[name] for name in ("place", "action", "code", "watch")}
             straggler["cause"] += f" Its own finding: {cause['title']}."
             found = found.drop(index=index)
         rows.append(straggler)
@@ -45,19 +49,20 @@ def run_findings(report: Report) -> pd.DataFrame:
         row |= {name: same[name].sum(min_count=1) / devices["rank"].nunique() for name in _SUMS}
         row |= {"ranks": same["trace_rank"].nunique(), "example_rank": row["trace_rank"]}
         if straggler and row["category"] == COMMUNICATION:
-            for name in ("predicted_gain_pct", "time_us", "saving_us"):
+            for name in (*_GAINS, "time_us", "saving_us"):
                 row[name] = max(row[name] - straggler[name], 0)
         rows.append(row)
     table = framed(rows, _COLUMNS)
-    order = gains_pct(report, table).sort_values(ascending=False, kind="stable").index
-    return table.loc[order].reset_index(drop=True)
+    window_us = devices["window_us"].mean()
+    fixes = [
+        Candidate(row["fix_code"], worth(row, window_us), row["effort"], row["needs"])
+        for row in records(table)
+    ]
+    return table.iloc[ordered(fixes)].reset_index(drop=True)
 
 
-def gains_pct(report: Report, table: pd.DataFrame) -> "pd.Series[float]":
-    """Of the window; without a prediction, the share that a fix removes."""
-    removed_pct = 100 * table["saving_us"] / report["devices"]["window_us"].mean()
-    gains: pd.Series[float] = table["predicted_gain_pct"].fillna(removed_pct)
-    return gains
+def worth(fix: dict[str, Any], window_us: float) -> Gain:
+    return gain_in(fix) or Gain.unreplayed(100 * fix["saving_us"] / window_us)
 
 
 def _straggler(report: Report) -> dict[str, Any] | None:
@@ -74,7 +79,9 @@ def _straggler(report: Report) -> dict[str, Any] | None:
         f"{row['times_arrived_last']:,} of {row['num_collectives']:,} collectives.",
         "cause": f"Against its peers, most of its extra time is in: {row['cause'] or 'unknown'}.",
         "action": "Check its input, its host's load and its GPU's clocks, and balance the work.",
-        "predicted_gain_pct": round(row["cost_pct"], 2),
+        "fix_code": STRAGGLER,
+        "effort": EDIT,
+        **gain_columns(Gain.around([row["cost_pct"] / 2, row["cost_pct"], row["cost_pct"]])),
         "time_us": row["cost_us"],
         "saving_us": row["cost_us"],
         "estimate": MEASURED,
@@ -86,7 +93,7 @@ def _straggler(report: Report) -> dict[str, Any] | None:
 
 TABLE = Table(
     "run_findings",
-    "What to fix in the whole run, the largest gain first. Figures are means over the ranks.",
+    "What to fix in the whole run, in order. Figures are means over the ranks.",
     _COLUMNS,
     run_findings,
     scope="run",

@@ -1,53 +1,71 @@
-"""The top fixes on the terminal screen."""
+"""The top fixes, and the plan, on the terminal screen."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
-from tracelens_advisor.advice import Advice
-from tracelens_advisor.finding import HEURISTIC, SYSTEM
-from tracelens_advisor.ranks import gains_pct
-from tracelens_advisor.rules.idle import UNEXPLAINED
+from tracelens_advisor import evidence
+from tracelens_advisor.advice import MIN_GAIN_PCT, Advice
+from tracelens_advisor.finding import HEURISTIC
+from tracelens_advisor.plan import FIXES
+from tracelens_advisor.ranks import worth
+from tracelens_advisor.tables import gain_columns, gain_in
 from tracelens_core import Report, Section
 from tracelens_core.cells import records
-from tracelens_core.text import printable
+from tracelens_core.text import format_time, printable
 
-_TITLE = "What to fix first (estimated gains, which do not add up)"
+_TITLE = "What to fix first (the likely gain of each, and its range)"
 _REPLACES = ("what_if",)
-_MAX_FIXES = 3
-_MIN_GAIN_PCT = 2
 
 
 def of_trace(report: Report) -> str:
-    best = report.cached(Advice).best(_MAX_FIXES, _MIN_GAIN_PCT)
-    return _numbered([attrs.asdict(one, recurse=False) | {"gain": gain} for gain, one in best])
+    best = report.cached(Advice).worthwhile[:FIXES]
+    fixes = [attrs.asdict(one, recurse=False) | gain_columns(one.gain) for one in best]
+    return _numbered(fixes, evidence.window_us(report))
 
 
 def of_run(report: Report) -> str:
-    table = report["run_findings"]
-    table = table.assign(gain=gains_pct(report, table))
-    return _numbered(records(table[table["gain"] >= _MIN_GAIN_PCT].head(_MAX_FIXES)))
+    fixes, window_us = records(report["run_findings"]), report["devices"]["window_us"].mean()
+    needed = {fix["needs"] for fix in fixes[: FIXES + 1]}
+    shown = [
+        fix
+        for fix in fixes
+        if worth(fix, window_us).likely >= MIN_GAIN_PCT or fix["fix_code"] in needed
+    ]
+    return _numbered(shown[:FIXES], window_us)
 
 
-def _numbered(fixes: list[dict[str, Any]]) -> str:
-    return "\n".join(printable(f"{number}. {_line(fix)}") for number, fix in enumerate(fixes, 1))
+def plan(report: Report) -> str:
+    (last,) = records(report["plan"].tail(1))
+    made = "Fix 1 saves" if last["fixes"] == 1 else f"Fixes 1 to {last['fixes']} together save"
+    what = "A step" if len(report.steps) else "The steady part"
+    return (
+        f"{made} {gain_in(last)}. {what} then takes {format_time(last['step_us'])}, limited by "
+        f"{last['limit']}."
+    )
 
 
-def _line(fix: dict[str, Any]) -> str:
-    if fix["category"] == UNEXPLAINED:
-        gain = f"Costs {fix['gain']:.0f}%"
-    elif fix["estimate"] == HEURISTIC:
-        gain = f"May save {fix['gain']:.0f}% (a guess)"
-    elif fix["tier"] == SYSTEM or fix["predicted_gain_pct"] is None:
-        gain = f"Saves up to {fix['gain']:.0f}%"
+def _numbered(fixes: list[dict[str, Any]], window_us: float) -> str:
+    lines = (line for n, fix in enumerate(fixes, 1) for line in _lines(n, fix, window_us))
+    return "\n".join(map(printable, lines))
+
+
+def _lines(number: int, fix: dict[str, Any], window_us: float) -> Iterator[str]:
+    if (gain := gain_in(fix)) is None:
+        lead = f"Costs {100 * fix['time_us'] / window_us:.0f}%"
     else:
-        gain = f"Saves {fix['gain']:.0f}%"
+        lead = f"May save {gain}, at a guess" if fix["estimate"] == HEURISTIC else f"Saves {gain}"
     place = f" at {fix['place']}" if fix["place"] else ""
-    return f"{gain}: {fix['title']}{place}. {fix['action'].partition('. ')[0].rstrip('.')}."
+    yield f"{number}. {lead}: {fix['title']}{place}. {fix['evidence']}"
+    yield f"   {fix['action']} {fix['watch'] or ''}".rstrip()
+    if fix["code"]:
+        yield f"     {fix['code']}"
 
 
 SECTIONS = [
     Section(_TITLE, of_trace, 22, id="fixes", replaces=_REPLACES),
+    Section("The plan", plan, 23, id="plan"),
     Section(
         _TITLE, of_run, 22, id="fixes", replaces=_REPLACES, scope="run", needs=("run_findings",)
     ),

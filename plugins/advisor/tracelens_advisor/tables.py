@@ -9,8 +9,10 @@ import pandas as pd
 
 from tracelens_advisor import wording
 from tracelens_advisor.advice import Advice, kernel_findings
+from tracelens_advisor.change import Gain
 from tracelens_advisor.columns import as_records, take
 from tracelens_advisor.finding import Impact
+from tracelens_advisor.remedies import EFFORTS
 from tracelens_advisor.workload import Workload, labels, timeline_us
 from tracelens_core import Column, Report, Table
 from tracelens_core.arrays import objects, totals_by
@@ -24,10 +26,21 @@ def findings(report: Report) -> pd.DataFrame:
     rows = [
         attrs.asdict(one, recurse=False)
         | {"rank": rank}
+        | gain_columns(one.gain)
         | {f"impact_{name}": getattr(one.impact, name, None) for name in Impact._fields}
         for rank, one in report.cached(Advice).ranked
     ]
     return framed(rows, FINDINGS)
+
+
+def gain_columns(gain: Gain | None) -> dict[str, float | None]:
+    values = (gain.likely, gain.low, gain.high) if gain else (None, None, None)
+    return {column.name: value for column, value in zip(GAIN_COLUMNS, values, strict=True)}
+
+
+def gain_in(row: dict[str, Any]) -> Gain | None:
+    likely, low, high = (row[column.name] for column in GAIN_COLUMNS)
+    return None if likely is None else Gain(low, likely, high)
 
 
 def finding_ops(report: Report) -> pd.DataFrame:
@@ -62,7 +75,8 @@ def advice_basis(report: Report) -> pd.DataFrame:
     ]
     specs = (work.models.get(key, {}).get("Compute Spec") for key in ops["key"])
     dtypes = objects(spec.partition("_")[2] if spec else None for spec in specs)
-    category, share_us = (work.calls[n][~work.calls["is_copy"]] for n in ("category", "share_us"))
+    calls = report._recorded.cached(Workload).calls
+    category, share_us = (calls[n][~calls["is_copy"]] for n in ("category", "share_us"))
     row = {
         "graph_replay_pct": work.replay_pct,
         "is_gated": work.is_gated,
@@ -73,7 +87,7 @@ def advice_basis(report: Report) -> pd.DataFrame:
             (name, time_us / work.devices, int((category == name).sum()))
             for name, time_us in sorted(totals_by(category, share_us).items())
         ],
-        "timeline_us": timeline_us(report),
+        "timeline_us": timeline_us(report._recorded),
         "warnings": warnings,
     }
     return framed([row], _BASIS)
@@ -91,6 +105,11 @@ def _outermost_module(work: Workload) -> str | None:
 _TIER = Column("tier", "", "compute, fusion or system.")
 _BOUND = Column("bound", "", "compute or memory, by the roofline.")
 _EFFICIENCY = Column("efficiency_pct", "%", "The mean of its roofline time over its GPU time.")
+GAIN_COLUMNS = (
+    Column("predicted_gain_pct", "%", "How much shorter the steady step likely becomes."),
+    Column("gain_low_pct", "%", "The same if the fix goes badly."),
+    Column("gain_high_pct", "%", "The same at best."),
+)
 FINDINGS = (
     _TIER,
     Column("rank", "", "Its place in its tier: the P number of analysis.md."),
@@ -103,9 +122,7 @@ FINDINGS = (
     Column("impact_low", "%", "The low estimate of the share of GPU time that the fix saves."),
     Column("impact_mid", "%", "The middle estimate. System findings have no scores."),
     Column("impact_high", "%", "The high estimate. No time counts in two findings."),
-    Column(
-        "predicted_gain_pct", "%", "How much shorter the steady part would be, with this fix alone."
-    ),
+    GAIN_COLUMNS[0],
     Column("evidence", "", "What was measured."),
     Column("action", "", "What to change."),
     Column("cause", "", "Why it is slow."),
@@ -116,8 +133,14 @@ FINDINGS = (
     Column("library", "", "The library of the op's longest kernel."),
     Column("confidence", "", "For a fusion, how well its name and ops fit a known pattern."),
     Column("measures", "", "For a system finding: each figure, its value, and if it is flagged."),
+    Column("fix_code", "", "A stable name for the kind of fix. The advisor's README lists them."),
+    *GAIN_COLUMNS[1:],
+    Column("code", "", "The change as a line of code, where the framework is known."),
+    Column("watch", "", "What to watch for."),
+    Column("effort", "", f"One of: {', '.join(EFFORTS)}."),
+    Column("needs", "", "The fix_code that must be made first. The gain is then on top of that's."),
 )
-PREVIEW = ("tier", "title", "time_us", "predicted_gain_pct")
+PREVIEW = ("fix_code", "title", "predicted_gain_pct", "gain_low_pct", "gain_high_pct")
 _FINDING_OPS = (
     _TIER,
     Column("finding_rank", "", "The finding's rank in that tier."),
@@ -146,7 +169,7 @@ _BASIS = (
     Column("warnings", "", "Ops whose figures are doubtful."),
 )
 
-_READS = (
+READS = (
     "op_costs",
     "unified_perf_summary",
     "GEMM",
@@ -158,11 +181,12 @@ _READS = (
 TABLES = (
     Table(
         "findings",
-        "What to fix, the largest gain first.",
+        "What to fix, in order: by the likely gain, but the cheaper fix first where ranges "
+        "overlap.",
         FINDINGS,
         findings,
         preview=PREVIEW,
-        reads=_READS,
+        reads=READS,
         steady=True,
     ),
     Table(
@@ -171,7 +195,7 @@ TABLES = (
         _FINDING_OPS,
         finding_ops,
         preview=("tier", "finding_rank", "op", "time_us", "efficiency_pct"),
-        reads=_READS,
+        reads=READS,
         steady=True,
     ),
     Table(
@@ -179,7 +203,7 @@ TABLES = (
         "How much of the trace the findings explain.",
         _BASIS,
         advice_basis,
-        reads=_READS,
+        reads=READS,
         steady=True,
     ),
 )

@@ -72,15 +72,6 @@ def labels(report: Report, label: str, rows: Ints) -> NDArray[np.object_]:
     return gather(values.categories.to_numpy(object), values.codes[rows], None)
 
 
-def predicted_gain(report: Report, factors: Floats) -> float | None:
-    """In % of the window; None if no plugin can tell."""
-    start, end = report.trace.window
-    window_us = report.predict(factors)
-    if window_us is None or end == start:
-        return None
-    return round(max(100 * (1 - 1e3 * window_us / (end - start)), 0), 2)
-
-
 class Workload:
     """Reach it as `report.cached(Workload)`. Communication and transfers are not in it.
 
@@ -153,6 +144,11 @@ class Workload:
         self.replay_pct = float(100 * replayed_us / busy_us) if busy_us else 0.0
         self.is_gated = self.replay_pct > GRAPH_GATE_PCT
         self.total_us = busy_us if self.is_gated else span_us
+        # Scores are shares of the timeline as it was recorded, with its stalls.
+        whole = times if report._recorded is report else timeline_us(report._recorded)
+        self.scored_us = busy_us * (
+            1 if self.is_gated else whole["total_time"] / (whole["busy_time"] or 1)
+        )
 
     def __len__(self) -> int:
         return len(self.calls["row"])
@@ -265,7 +261,7 @@ class Workload:
             kernel_path=self._path(op),
             kernels=tuple(self.kernel_times[op["key"]]),
             time_us=op["time_us"],
-            e2e_pct=100 * op["share_us"] / self.total_us,
+            e2e_pct=100 * op["share_us"] / self.scored_us,
             calls=op["calls"],
             flops_per_byte=op["flops"] / op["bytes"] if has_ratio else None,
             efficiency_pct=op["efficiency_pct"],
@@ -291,11 +287,10 @@ class Workload:
     def _labels(self, row: int) -> list[str | None]:
         return [labels(self.report, name, np.array([row]))[0] for name in ("frame", "module")]
 
-    def factors(self, kept: Floats) -> Floats:
-        """For `predict`, from the share of each call's GPU time that is left."""
-        factors = np.ones(len(self.report.trace))
-        factors[self._rows] = kept[self._call]
-        return factors
+    def of_events(self, values: Floats) -> tuple[Ints, Floats]:
+        """The device events of the calls whose value is not 0, and that value for each."""
+        chosen = values[self._call] != 0
+        return self._rows[chosen], values[self._call[chosen]]
 
 
 def _positive(values: NDArray[Any]) -> Floats:

@@ -30,6 +30,7 @@ class Fix(NamedTuple):
     action: str = ""
     place: str = ""
     qualifier: str = ""
+    code: str = ""
 
 
 class Share(NamedTuple):
@@ -158,12 +159,20 @@ def _figures(metrics: dict[str, Any], shares: list[Share]) -> Iterator[Figure]:
 
 
 def _finding(row: dict[str, Any]) -> Fix:
-    words = (row["evidence"] or "", row["action"] or "", row.get("place") or "")
-    # Such a gain is that of removing a cause altogether.
-    qualifier = "up to" if row.get("tier") == "system" else ""
-    if row.get("estimate") == "heuristic":
-        qualifier = "perhaps"
-    return Fix(row["title"], row["predicted_gain_pct"], *words, qualifier)
+    action = " ".join(filter(None, (row["action"], row.get("watch"))))
+    # An earlier release's report has no range: its gain may be a bound, or a guess.
+    qualifier = "up to"
+    if row.get("gain_low_pct") is not None:
+        qualifier = f"{row['gain_low_pct']:.0f} to {row['gain_high_pct']:.0f}%, "
+        qualifier += "perhaps" if row.get("estimate") == "heuristic" else "likely"
+    words = (
+        row["evidence"] or "",
+        action,
+        row.get("place") or "",
+        qualifier,
+        row.get("code") or "",
+    )
+    return Fix(row["title"], row["predicted_gain_pct"], *words)
 
 
 def _fixes(report: Report, *, of_ranks: bool) -> list[Fix]:

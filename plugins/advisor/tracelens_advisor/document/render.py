@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tracelens_advisor import wording
+from tracelens_advisor.change import Gain
 from tracelens_advisor.document import contract
 from tracelens_advisor.document.analysis import Analysis, Side
 from tracelens_advisor.document.markup import Cell, milliseconds, number, row, table, text
@@ -169,18 +170,17 @@ def _card(rank: int, one: Finding, is_comparison: bool) -> Iterator[str]:
     )
     if one.confidence:
         yield f"**Confidence**: {one.confidence.capitalize()}"
-    if one.predicted_gain_pct is not None:
-        yield f"**Predicted gain**: {_gain(one.predicted_gain_pct, one.tier)}"
+    if one.gain:
+        yield f"**Predicted gain**: {_gain(one.gain, one.tier)}"
     yield f"→ [Detailed analysis](#{contract.anchor(one.tier, rank)})"
 
 
-def _gain(gain_pct: float, tier: str) -> str:
-    share = f"{gain_pct:.1f}% of the window"
+def _gain(gain: Gain, tier: str) -> str:
     if tier == SYSTEM:
-        return f"Up to {share}, by a replay without its cause. Impact scores rate only kernels"
-    if round(gain_pct, 1) == 0:
-        return f"{share}: the host, or other work, sets the pace while these kernels run"
-    return f"{share}, by this fix alone"
+        return f"{gain} of the steady step. Impact scores rate only kernels"
+    if round(gain.high, 1) == 0:
+        return "None: the host, or other work, sets the pace while these kernels run"
+    return f"{gain} of the steady step, by this fix alone"
 
 
 def _block(rank: int, one: Finding, is_comparison: bool) -> Iterator[str]:
@@ -200,7 +200,7 @@ def _block(rank: int, one: Finding, is_comparison: bool) -> Iterator[str]:
         "Identification": f" {text(one.evidence + (f' Where: {one.place}.' if one.place else ''))}",
         "Data": f"\n\n{_data(one, is_comparison)}",
         "Reasoning for Slowdown": f" {text(one.cause)}",
-        "Resolution": f" {text(one.action)}",
+        "Resolution": f" {text(' '.join(filter(None, (one.action, one.watch, one.code))))}",
         "Impact estimate": estimate,
     }
     for label in contract.block_labels(one.tier):

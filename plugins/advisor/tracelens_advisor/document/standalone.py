@@ -9,6 +9,7 @@ from tracelens_advisor.document.analysis import Analysis, Category, Side
 from tracelens_advisor.finding import SYSTEM, Finding, Impact, OpRow
 from tracelens_advisor.ranks import STRAGGLER
 from tracelens_advisor.rules.compute import FLOOR_PCT, MAX_KERNELS
+from tracelens_advisor.tables import gain_in
 from tracelens_advisor.workload import GRAPH_GATE_PCT
 from tracelens_core import NotApplicable, Report
 from tracelens_core.cells import merged_notes, records
@@ -16,7 +17,7 @@ from tracelens_core.cells import merged_notes, records
 UNKNOWN_PLATFORM = "Unknown GPU"
 _BASES = (
     "This table covers the GPU's timeline, from its first event to its last. Predicted gains, and "
-    "the idle time in system findings, are of the window, which also has the host's time around it."
+    "the idle time in system findings, are of the steady part, with the host's time around it."
 )
 
 
@@ -75,6 +76,7 @@ def _finding(row: dict[str, Any], ops: list[dict[str, Any]]) -> Finding:
     own = [op for op in ops if (op["tier"], op["finding_rank"]) == (row["tier"], row["rank"])]
     return Finding(
         **_fields(Finding, row),
+        gain=gain_in(row),
         impact=None if None in scores else Impact(*scores),
         rows=tuple(OpRow(**_fields(OpRow, op)) for op in own),
     )

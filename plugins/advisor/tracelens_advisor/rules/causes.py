@@ -20,7 +20,7 @@ _MIN_TRANSPOSE_SHARE = 0.1
 _CHANNEL_MULTIPLE = 8
 _SHORT_SEQUENCE = 512
 _TUNED_HEAD_SIZES = (32, 64, 128, 256)
-_TRANSPOSE = re.compile(r"nchwToNhwc|nhwcToNchw|batched_transpose|^transpose_|tensorTransform")
+TRANSPOSE = re.compile(r"nchwToNhwc|nhwcToNchw|batched_transpose|^transpose_|tensorTransform")
 _MAX_REASONS = 2
 
 
@@ -47,6 +47,14 @@ class Cause(NamedTuple):
     title: str  # follows the op's name
     reason: str
     action: str
+    # The share of the gap to the roofline that the action likely closes.
+    closes: float = 0.4
+
+
+# A tuned library's kernel seldom gains much without a known fault. Other rules rate the type and
+# the
+# layout, for the whole model.
+_UNEXPLAINED, _RATED_ELSEWHERE = 0.1, 0.05
 
 
 def fp32(call: Call) -> Cause | None:
@@ -57,6 +65,7 @@ def fp32(call: Call) -> Cause | None:
         "The matrix units are several times faster in bf16, fp16 or TF32, which the score does "
         "not count.",
         "Compute in bf16 [PyTorch: torch.autocast], or allow a faster fp32 mode [CUDA: TF32].",
+        _RATED_ELSEWHERE,
     )
 
 
@@ -118,11 +127,12 @@ def skinny(call: Call) -> Cause | None:
         "is too thin for the matrix units",
         "With M={}, N={} and K={}, it does little arithmetic for each byte.".format(*sizes),
         "Merge products that share an operand, enlarge the batch, or quantise the larger operand.",
+        _UNEXPLAINED,
     )
 
 
 def transposes(call: Call) -> Cause | None:
-    time_us = sum(time for name, time in call.kernels.items() if _TRANSPOSE.search(name))
+    time_us = sum(time for name, time in call.kernels.items() if TRANSPOSE.search(name))
     share = time_us / (sum(call.kernels.values()) or 1)
     if not Category.CONV.covers(call.category) or share <= _MIN_TRANSPOSE_SHARE:
         return None
@@ -130,6 +140,7 @@ def transposes(call: Call) -> Cause | None:
         "pays for layout transposes",
         f"{share:.0%} of its time converts between NCHW and NHWC.",
         "Keep the model and its input in NHWC [PyTorch: torch.channels_last].",
+        _RATED_ELSEWHERE,
     )
 
 
@@ -158,6 +169,7 @@ def short_sequences(call: Call) -> Cause | None:
         "works on short sequences",
         f"At {max(sizes)} tokens a fused kernel usually reaches only 5–15% of the peak.",
         "Enlarge the batch, or try an attention backend with smaller blocks.",
+        _UNEXPLAINED,
     )
 
 
@@ -215,17 +227,17 @@ _RULES: tuple[Callable[[Call], Cause | None], ...] = (
     strided,
 )
 _BY_CATEGORY = {
-    "GEMM": "Autotune it [PyTorch on CUDA: TunableOp], or use a narrower type.",
+    "GEMM": "Autotune it [PyTorch on CUDA: TunableOp], or try another library's kernel.",
     "GroupedGEMM": "Tune the kernel for these group sizes, and balance the groups.",
-    "CONV": "Autotune it [PyTorch on CUDA: cudnn.benchmark = True], and use NHWC.",
+    "CONV": "Try another algorithm for it, or a newer version of its library.",
     "SDPA": "Try the newest attention backend for this GPU. Drop masks that it does not need.",
     "InferenceAttention": "Try the server's other attention backends, or an fp8 KV cache.",
     "MoE": "Tune the fused MoE kernel for these experts, or batch more tokens per step.",
     "triton": 'Autotune it [PyTorch on CUDA: mode="max-autotune"], and avoid graph breaks.',
-    "multi_tensor_apply": "Use a fused optimiser [PyTorch: fused=True].",
+    "multi_tensor_apply": "Keep the optimiser's state in fewer bits, or shard it over the ranks.",
     "copy": "Avoid the copy: write into a preallocated tensor, or keep one layout.",
     "other": "Profile the kernel itself [CUDA: Nsight Compute or rocprof-compute].",
-    "": "Fuse it with its neighbours [PyTorch: torch.compile], or use a narrower type.",
+    "": "Fuse it with its neighbours [PyTorch: torch.compile].",
 }
 
 
@@ -241,6 +253,7 @@ def explain(call: Call) -> Cause:
             f"runs below its {call.bound} roofline",
             f"The {limit} limits it, but its shapes do not show why it falls short of that.",
             general_advice(call.category),
+            _UNEXPLAINED,
         )
-    reasons, actions = (" ".join(cause[field] for cause in causes) for field in (1, 2))
-    return Cause(causes[0].title, reasons, actions)
+    reasons, actions = " ".join(c.reason for c in causes), " ".join(c.action for c in causes)
+    return causes[0]._replace(reason=reasons, action=actions)

@@ -1,15 +1,18 @@
 """Compute findings: ops that run below their roofline, and large ones that have none."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tracelens_advisor import finding, wording
+from tracelens_advisor.change import HIGH, Change
 from tracelens_advisor.columns import Columns, as_records, take
 from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact, LazyFinding
+from tracelens_advisor.remedies import REWORK
 from tracelens_advisor.rules.causes import Call, explain, general_advice
-from tracelens_advisor.workload import Workload, predicted_gain
+from tracelens_advisor.workload import Workload
 from tracelens_core import RunOptions
 from tracelens_core.arrays import Ints, Mask, gather, group_rows, lookup
 from tracelens_core.model.vocabulary import Category
@@ -17,8 +20,9 @@ from tracelens_core.text import format_time
 
 # Behind the graph-replay gate, kernels with no op are listed down to this share, up to this many.
 FLOOR_PCT, MAX_KERNELS = 0.5, 40
+# As a share of the heuristic saving: a kernel with no known fault gains 4% of its time.
+_BY_TUNING = 0.09
 _BANDS_PCT = (30, 60)
-_READ_WEIGHTS = (Category.GEMM, Category.GROUPED_GEMM, Category.MOE)
 
 
 class Outcome(NamedTuple):
@@ -58,17 +62,25 @@ def leads(work: Workload, free: Mask) -> Outcome:
 
 
 def _lead(work: Workload, free: Mask, estimate: str, ops: Columns) -> LazyFinding:
+    gap = gather(ops["saving"], lookup(ops["key"], work.calls["key"]), 0) * free
     mid = finding.low_and_mid(estimate)[1]
-    saved = gather(ops["saving"], lookup(ops["key"], work.calls["key"]), 0) * free * mid
-    gain_pct = predicted_gain(work.report, work.factors(1 - saved))
+    rows, gap = work.of_events(gap)
+
+    def closing(share: float) -> Change:
+        """At best, as much of the gap closes as the mid score says."""
+        return Change(scaled=((rows, 1 - np.outer([share / 4, share, max(mid, share)], gap)),))
+
     saving_us = mid * ops["saving_us"].sum() / work.devices
-    return LazyFinding.worth(
-        gain_pct, saving_us, partial(_finding, work, estimate, ops, gain_pct, saving_us)
-    )
+    describe = partial(_finding, work, estimate, ops, closing, saving_us)
+    return LazyFinding.worth(closing(0).saved_pct(work.report, HIGH), saving_us, describe)
 
 
 def _finding(
-    work: Workload, estimate: str, ops: Columns, gain_pct: float | None, saving_us: float
+    work: Workload,
+    estimate: str,
+    ops: Columns,
+    closing: Callable[[float], Change],
+    saving_us: float,
 ) -> Finding:
     rows = as_records(ops)
     top = rows[0]
@@ -93,13 +105,13 @@ def _finding(
                 tiling=work.tilings.get(top["key"], {}) if top["category"] == Category.GEMM else {},
             )
         )
-        title, reason, action = f"{name} {cause.title}", cause.reason, cause.action
+        title, (_, reason, action, closes) = f"{name} {cause.title}", cause
         evidence += f", at {top['efficiency_pct']:.1f}% of its {top['bound']} roofline."
     else:
         time = format_time(ops["share_us"].sum() / work.devices)
-        title, action = f"{name} takes {time}", _guessed_advice(work, top["category"])
+        title, action, closes = f"{name} takes {time}", general_advice(top["category"]), _BY_TUNING
         why = "It has no roofline" if top["has_op"] else "The trace has no op or shapes for it"
-        reason = f"{why}, so the saving is only an estimate: {_heuristic_pct()}% of its time."
+        reason = f"{why}, so the saving is only a guess."
         evidence += "."
     if len(rows) > 1:
         rest_us = ops["time_us"][1:].sum()
@@ -115,30 +127,18 @@ def _finding(
         evidence=evidence,
         cause=reason,
         action=action,
+        effort=REWORK,
+        fix_code="kernel_tuning",
         place=work.place(top["row"]),
         op=top["name"] if top["has_op"] else None,
         kernel=None if top["has_op"] else top["name"],
         bound=top["bound"],
         efficiency_pct=top["efficiency_pct"],
-        impact=Impact.of(ops["saving_us"].sum(), work.total_us, estimate),
-        predicted_gain_pct=gain_pct,
+        impact=Impact.of(ops["saving_us"].sum(), work.scored_us, estimate),
+        change=closing(closes),
         time_us=ops["share_us"].sum() / work.devices,
         saving_us=saving_us,
         estimate=estimate,
         library=wording.library_name(top["library"]),
         rows=tuple(map(work.row, rows)),
-    )
-
-
-def _guessed_advice(work: Workload, category: str) -> str:
-    verdict = work.report.get("verdict") if category.startswith(_READ_WEIGHTS) else None
-    if verdict is None or np.isnan(batch := verdict["decode_batch"].iloc[0]):
-        return general_advice(category)
-    return (
-        "Use narrower weights, or batch more requests. "
-        f"Decode steps of {batch:.0f} tokens spend their time reading the weights."
-    )
-
-
-def _heuristic_pct() -> int:
-    return round(100 * finding.HEURISTIC_SAVING * finding.low_and_mid(HEURISTIC)[1])
+    ).rated(work.report)

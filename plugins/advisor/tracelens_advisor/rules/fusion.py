@@ -14,9 +14,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_advisor import finding, wording
+from tracelens_advisor.change import HIGH, Change
 from tracelens_advisor.columns import Columns, as_records, take
 from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact, LazyFinding
-from tracelens_advisor.workload import Workload, labels, predicted_gain
+from tracelens_advisor.remedies import EDIT, REWORK, Remedy
+from tracelens_advisor.workload import Workload, labels
 from tracelens_core import NotApplicable
 from tracelens_core.arrays import Floats, Ints, Mask, gather, objects, ranges, sort_order
 from tracelens_core.model.vocabulary import Category
@@ -35,26 +37,48 @@ class _Pattern(NamedTuple):
     category: str
     title: str
     cause: str
-    action: str
+    remedy: Remedy
+    reached: tuple[
+        float, float, float
+    ]  # of the ideal saving: if it goes badly, likely, and at best
 
 
 _ATTENTION = _Pattern(
     "attention_fusion",
     "Unfused attention",
     "The whole score matrix is written to memory and read back at each step.",
-    "Call a fused kernel [PyTorch: F.scaled_dot_product_attention].",
+    Remedy(
+        "Call a fused attention kernel.",
+        EDIT,
+        "The attention weights are no longer returned, and some masks need a slower kernel.",
+        "F.scaled_dot_product_attention(q, k, v)",
+        "jax.nn.dot_product_attention(q, k, v)",
+    ),
+    (0.6, 0.875, 1),
 )
 _CHAIN = _Pattern(
     "elementwise_fusion",
     "Unfused elementwise ops",
     "Each is a launch of its own, and reads from memory what the last one wrote.",
-    "Compile this code [PyTorch: torch.compile], or call a fused kernel.",
+    Remedy(
+        "Compile this code, or call a fused kernel.",
+        EDIT,
+        "Compiling takes time at start-up, and again for new shapes.",
+        "module = torch.compile(module)",
+    ),
+    (0.4, 0.8, 1),
 )
 _EPILOGUE = _Pattern(
     "epilogue_fusion",
     "Unfused op after a GEMM",
     "It reads back the product's whole result, which the product could finish itself.",
-    'Make it the GEMM\'s epilogue [PyTorch on CUDA: torch.compile with mode="max-autotune"].',
+    Remedy(
+        "Make it the GEMM's epilogue.",
+        REWORK,
+        "A generated GEMM can be slower than the library's.",
+        'module = torch.compile(module, mode="max-autotune")',
+    ),
+    (0, 0.5, 1),
 )
 
 
@@ -223,17 +247,18 @@ def _sites(work: Workload, line: Columns, runs: _Runs) -> Iterator[Columns]:
 def _lead(work: Workload, pattern: _Pattern, members: Columns) -> LazyFinding:
     estimate = ROOFLINE if members["modelled"].all() else MEASURED
     mid = finding.low_and_mid(estimate)[1]
-    kept = np.ones(len(work))
-    kept[members["call"]] = 1 - mid * members["saving"]
-    factors = work.factors(kept)
+    saving = np.zeros(len(work))
+    saving[members["call"]] = members["saving"]
+    events, saving = work.of_events(saving)
     # One call of each run remains, and the host no longer makes the others.
     gone = members["row"][(np.diff(members["run"], prepend=-1) == 0) | (pattern is _EPILOGUE)]
     rows = ranges(gone, work.report.tree.stop[gone])[1]
-    factors[rows[~work.report.trace.on_device[rows]]] = 1 - mid
-    gain_pct = predicted_gain(work.report, factors)
+    low, likely, high = pattern.reached
+    on_host = rows[~work.report.trace.on_device[rows]], (1, 1 - likely, 1 - high)
+    change = Change(scaled=((events, 1 - np.outer([low, likely, high], saving)), on_host))
     saving_us = mid * members["saving_us"].sum() / work.devices
-    describe = partial(_finding, work, pattern, members, estimate, gain_pct, saving_us)
-    return LazyFinding.worth(gain_pct, saving_us, describe)
+    describe = partial(_finding, work, pattern, members, estimate, change, saving_us)
+    return LazyFinding.worth(change.saved_pct(work.report, HIGH), saving_us, describe)
 
 
 def _finding(
@@ -241,7 +266,7 @@ def _finding(
     pattern: _Pattern,
     members: Columns,
     estimate: str,
-    gain_pct: float | None,
+    change: Change,
     saving_us: float,
 ) -> Finding:
     longest = np.bincount(members["run"], members["time_us"]).argmax()
@@ -266,14 +291,14 @@ def _finding(
         f"in {wording.counted(members['kernels'].sum(), 'kernel')}, over "
         f"{wording.counted(len(pd.unique(members['run'])), 'run')}.",
         cause=pattern.cause,
-        action=pattern.action,
+        remedy=pattern.remedy,
         place=place,
         op=top["name"],
-        impact=Impact.of(members["saving_us"].sum(), work.total_us, estimate),
-        predicted_gain_pct=gain_pct,
+        impact=Impact.of(members["saving_us"].sum(), work.scored_us, estimate),
+        change=change,
         time_us=members["share_us"].sum() / work.devices,
         saving_us=saving_us,
         estimate=estimate,
         confidence=finding.CONFIDENCES[2 - signs],
         rows=tuple(map(work.row, as_records(work.ops(chosen)))),
-    )
+    ).rated(work.report)

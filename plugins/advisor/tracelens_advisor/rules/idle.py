@@ -1,217 +1,271 @@
-"""System findings about the host: why the GPU has nothing to do."""
+"""System findings about the host: what it does while the GPU has nothing to do."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 
-from tracelens_advisor import finding
-from tracelens_advisor.columns import Columns, take
+from tracelens_advisor import evidence, finding, remedies
+from tracelens_advisor.change import LIKELY, Change, Left
 from tracelens_advisor.finding import Finding
-from tracelens_advisor.setting import Setting
-from tracelens_advisor.workload import labels
+from tracelens_advisor.remedies import Remedy
+from tracelens_advisor.rules.system import is_worth_listing, system_finding
 from tracelens_core import Kind, Report, RunOptions
-from tracelens_core.arrays import gather, totals_by
+from tracelens_core.arrays import totals_by
+from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
+from tracelens_core.model import activities
+from tracelens_core.model.vocabulary import IdleCause, Recurrence
 from tracelens_core.text import format_time, short_frame
 
-UNEXPLAINED = "idle"
-MAX_IDLE_PCT = 15
-_MIN_CAUSE_PCT = 5
-_OVERHEAD, _SYNC = "launch_overhead", "blocking_sync"
-# A sync is the root of another cause's idle time if removing it recovers this share of that.
-_ROOT_SHARE = 0.9
-_BEYOND_GRAPHS = "Graphs are in use: move the work between replays into them, or enlarge the batch."
-_IN_A_SERVER = (
-    "Have the server schedule the next step while this one runs (async or overlap scheduling). "
-    "It must read each step's tokens, but need not wait for them."
-)
-_WITHOUT_GRAPHS = "Launch fewer, larger kernels: fuse or compile the step, or enlarge the batch."
+UNEXPLAINED, INPUT = "idle", "input_preparation"
+# Any step has some host time that a rework could remove.
+MIN_HOST_GAIN_PCT = 3
+_NO_WORKERS = re.compile("_SingleProcessDataLoaderIter")
+_WORKERS = re.compile("_MultiProcessingDataLoaderIter")
+_EMPTY_CACHE = re.compile("empty_cache|emptyCache")
+# Workers leave the handing over of a batch, and take cache and memory bandwidth from the trainer.
+_LEFT_BY_WORKERS: Left = (0.2, 0.05, 0)
+_BESIDE_WORKERS: Left = (1.08, 1.02, 1)
+_LEFT_BY_PREFETCH: Left = (0.5, 0.1, 0)
+# How much faster twice the workers deliver, if cores are short, and as is likely.
+_WITH_MORE_WORKERS = (1.1, 1.6, math.inf)
 
 
 class _Rule(NamedTuple):
-    category: str
+    code: str
     title: str
-    causes: tuple[str, ...]  # as cause_code in idle_attribution
-    question: str  # as question_code in what_if
-    where: tuple[str, ...]  # the columns of idle_attribution that name the place, the best first
     reason: str
-    action: str
+    remedy: Remedy
+    left: Left
 
 
-_RULES = (
-    _Rule(
-        _OVERHEAD,
-        "Launch overhead",
-        ("host_overhead", "launch_latency"),
-        "no_host_overhead",
-        ("frame",),
-        "The GPU runs out of queued work while the host is in Python and dispatch.",
-        'Capture the step in a graph [PyTorch: mode="reduce-overhead"], or enlarge the batch.',
+RULES = {
+    IdleCause.GARBAGE_COLLECTION: _Rule(
+        "garbage_collection",
+        "Garbage collection",
+        "A full collection visits every Python object, and launches nothing meanwhile.",
+        remedies.COLLECT_LESS,
+        (0.3, 0.03, 0),
     ),
-    _Rule(
-        "input_preparation",
-        "Slow data loading or preprocessing",
-        ("data_loading",),
-        "no_data_loading",
-        ("within", "frame", "op"),
-        "The next input is prepared only when the GPU already needs it.",
-        "Prepare inputs ahead in workers [PyTorch: num_workers], or on the GPU.",
-    ),
-    _Rule(
-        _SYNC,
-        "A blocking sync",
-        ("blocking_sync",),
-        "no_blocking_copies",
-        ("frame", "op", "within"),
-        "While the host waits for a result or a copy, it queues no further work.",
-        "Read results back less often [PyTorch: .item(), .cpu()]. Copy without blocking, from "
-        "pinned memory.",
-    ),
-    _Rule(
+    IdleCause.ALLOCATION: _Rule(
         "allocation",
-        "Slow memory allocation",
-        ("allocation",),
-        "no_allocation",
-        ("frame", "op", "within"),
+        "Memory is freed and allocated again",
         "The driver's allocation calls are slow, and frees wait for the device.",
-        "Keep shapes steady and reuse buffers [PyTorch: no empty_cache()].",
+        remedies.STEADY_MEMORY,
+        (0.6, 0.15, 0),
     ),
-    _Rule(
+    IdleCause.COMPILATION: _Rule(
         "compilation",
-        "Compilation during the run",
-        ("compilation",),
-        "no_compilation",
-        ("frame", "within", "op"),
-        "Kernels are compiled or loaded inside the recorded window.",
-        "Warm up before profiling. If it recurs, find out why [PyTorch: TORCH_LOGS=recompiles].",
+        "Recompilation",
+        "Kernels are compiled, tuned or loaded after the warm-up.",
+        remedies.STOP_RECOMPILING,
+        (0.4, 0.05, 0),
     ),
-)
+    IdleCause.CHECKPOINT: _Rule(
+        "checkpoint",
+        "Saving checkpoints",
+        "The loop stands still while the state is written.",
+        remedies.SAVE_ASIDE,
+        (0.6, 0.25, 0.05),
+    ),
+    IdleCause.STALL: _Rule(
+        "stall",
+        "One long call",
+        "The host stays in it for far longer than a call takes to dispatch.",
+        remedies.EXPLAIN_STALL,
+        (1, 0.5, 0),
+    ),
+    IdleCause.HOST_CODE: _Rule(
+        "host_code",
+        "Host code that launches nothing",
+        "The host runs 2 ms or more of its own code between two launches.",
+        remedies.LESS_HOST_CODE,
+        (0.9, 0.5, 0),
+    ),
+}
 
 
-def findings(report: Report, setting: Setting) -> Iterator[Finding]:
-    trace, (window_us, idle_us) = report.trace, _window_and_idle_us(report)
-    gaps = report.get("idle_attribution")
-    found, hint = [], "install the bottlenecks plugin."
-    if gaps is not None:
-        columns = {str(name): column.to_numpy() for name, column in gaps.items()}
-        idle_us = columns["idle_us"].sum() / len(report.work.timelines)  # less with --within
-        found = _claimed_once(sorted(_by_cause(report, columns), key=lambda one: -one.time_us))
-        has_stacks = (trace.kind == Kind.FRAME).any()
-        hint = "see idle_attribution." if has_stacks else "record host events with Python stacks."
-    if rest := unexplained(idle_us - sum(one.time_us for one in found), window_us, hint):
-        found.append(rest)
+class Gaps(NamedTuple):
+    """The rows of idle_attribution that have some causes, and their time per device."""
 
-    durations = trace.duration[trace.kind == Kind.KERNEL]
-    short_us = report.pipeline.options(RunOptions).short_kernel_us
-    kernels, short = len(durations), int((durations < short_us * 1e3).sum())
-    counts = (
-        ("Kernels", f"{kernels}", False),
-        (f"Kernels under {short_us:g} µs", f"{short}", 2 * short > kernels),
+    table: pd.DataFrame
+    time_us: float
+
+    @classmethod
+    def of(cls, report: Report, *causes: IdleCause) -> "Gaps":
+        table = report["idle_attribution"]
+        table = table[table["cause_code"].isin(causes)]
+        return cls(table, table["idle_us"].sum() / len(report.work.timelines))
+
+    def largest(self, *columns: str) -> str | None:
+        """From the first of these columns that has a value."""
+        time = self.table["idle_us"].to_numpy()
+        places = (p for name in columns for p in totals_by(self.table[name].to_numpy(), time))
+        return next(places, None)
+
+    def place(self, *columns: str) -> str | None:
+        return (found := self.largest(*columns)) and short_frame(found)
+
+    def words(self, report: Report) -> str:
+        return f"The GPU is idle during it for {evidence.time_each(report, self.time_us)}."
+
+
+def findings(report: Report) -> Iterator[Finding]:
+    if "idle_attribution" not in report:
+        return
+    found = [_by_rule(report, cause, rule) for cause, rule in RULES.items()]
+    for one in (_input(report), *found):
+        if one and is_worth_listing(report, one := one.rated(report), MIN_HOST_GAIN_PCT):
+            yield _doubted(report, one)
+
+
+def _by_rule(report: Report, cause: IdleCause, rule: _Rule) -> Finding | None:
+    if not (gaps := Gaps.of(report, cause)).time_us:
+        return None
+    remedy, change = rule.remedy, Change(causes=((cause, rule.left),))
+    if cause == IdleCause.ALLOCATION:
+        frees = evidence.named(report, activities.FREE.search, Kind.RUNTIME)
+        if len(evidence.named(report, _EMPTY_CACHE.search, Kind.FRAME, Kind.ANNOTATION)):
+            remedy, change = remedies.KEEP_CACHE, Change(causes=((cause, (0.2, 0.02, 0)),))
+        change = change._replace(unblocked=((frees, LIKELY),))
+    elif cause == IdleCause.HOST_CODE and generates_tokens(report):
+        remedy = remedies.SCHEDULE_AHEAD
+    return system_finding(
+        report,
+        rule.code,
+        rule.title,
+        gaps.time_us,
+        evidence=gaps.words(report),
+        cause=rule.reason,
+        remedy=remedy,
+        change=change,
+        place=gaps.place("frame", "within", "op"),
     )
-    launches = report.work.events["launch"].to_numpy()
-    for one in found:
-        action, evidence = one.action, one.evidence
-        if one.category == _OVERHEAD and gather(trace.graph_launches, launches, False).mean() > 0.5:
-            action = _BEYOND_GRAPHS
-        elif one.category == _OVERHEAD and setting.is_cuda is False:
-            action = _WITHOUT_GRAPHS
-        elif one.category == _SYNC and _generates_tokens(report):
-            action = _IN_A_SERVER
-        if one.category in (_OVERHEAD, UNEXPLAINED):
-            evidence += f" Kernels under {short_us:g} µs: {short:,} of {kernels:,}."
-        yield attrs.evolve(one, action=action, evidence=evidence, measures=one.measures + counts)
 
 
-def _generates_tokens(report: Report) -> bool:
+def _input(report: Report) -> Finding | None:
+    if not (gaps := Gaps.of(report, IdleCause.DATA_LOADING)).time_us:
+        return None
+    within = gaps.largest("within") or ""
+    # A function of the user's says more than the line inside it does.
+    is_own = ".py(" in within and "torch/utils/data" not in within
+    is_loader = _NO_WORKERS.search(within) or _WORKERS.search(within)
+    place = gaps.place("within") if is_own else gaps.place("frame", *["within"] * (not is_loader))
+    loader = Loader.of(report, gaps.time_us)
+    return system_finding(
+        report,
+        INPUT,
+        loader.title,
+        gaps.time_us,
+        evidence=gaps.words(report),
+        cause="The next input is ready only after the GPU needs it.",
+        remedy=loader.remedy,
+        change=Change(
+            causes=((IdleCause.DATA_LOADING, loader.left), (IdleCause.HOST_OVERHEAD, loader.beside))
+        ),
+        place=place,
+    )
+
+
+class Loader(NamedTuple):
+    """How inputs are loaded. `left` is for that time, and `beside` for the host's other work."""
+
+    title: str
+    remedy: Remedy
+    left: Left
+    beside: Left = _BESIDE_WORKERS
+
+    @classmethod
+    def of(cls, report: Report, idle_us: float) -> "Loader":
+        kinds, whole_us = (Kind.OP, Kind.ANNOTATION), evidence.window_us(report)
+        own_us, waiting_us = (
+            report.trace.duration[evidence.named(report, loader.search, *kinds)].sum() / 1e3
+            for loader in (_NO_WORKERS, _WORKERS)
+        )
+        if waiting_us > own_us:
+            # The workers set the pace, so the step shrinks as they deliver faster.
+            low, likely, high = (
+                max(1 - whole_us * (1 - 1 / k) / waiting_us, 0) for k in _WITH_MORE_WORKERS
+            )
+            return cls(
+                "The data loader's workers cannot keep up",
+                remedies.MORE_WORKERS,
+                (low, likely, high),
+            )
+        busy_us = max(own_us, idle_us)
+        workers = max(2 * math.ceil(busy_us / max(whole_us - busy_us, whole_us / 8)), 4)
+        title, remedy, left = (
+            ("The data loader has no workers", remedies.ADD_WORKERS, _LEFT_BY_WORKERS)
+            if own_us
+            else ("Slow data loading or preprocessing", remedies.PREPARE_AHEAD, _LEFT_BY_PREFETCH)
+        )
+        return cls(title, remedy._replace(pytorch=remedy.pytorch.format(workers=workers)), left)
+
+
+def _doubted(report: Report, found: Finding) -> Finding:
+    """A stall that may not come back may leave nothing to gain."""
+    stalls = report["stalls"]
+    doubtful_us = stalls["duration_us"][stalls["recurrence"] == Recurrence.MAY_RECUR].sum()
+    if (
+        found.gain is None
+        or found.category == INPUT
+        or not found.time_us / 2 < doubtful_us < 2 * found.time_us
+    ):
+        return found
+    words = f"{found.evidence} The steps are too few to tell whether it recurs."
+    return attrs.evolve(found, evidence=words, gain=found.gain._replace(low=0))
+
+
+def generates_tokens(report: Report) -> bool:
     phases = report.get("inference_phases")
     return phases is not None and bool(phases["phase"].isin(["decode", "mixed"]).any())
 
 
-def _window_and_idle_us(report: Report) -> tuple[float, float]:
-    start, end = report.trace.window
-    return (end - start) / 1e3, float(report["devices"]["idle_us"].to_numpy().mean())
+def short_kernels(report: Report) -> tuple[str, tuple[tuple[str, str, bool], ...]]:
+    """How many kernels are short: in words, and as measures."""
+    durations = report.trace.duration[report.trace.kind == Kind.KERNEL]
+    short_us = report.pipeline.options(RunOptions).short_kernel_us
+    kernels, short = len(durations), int(np.sum(durations < short_us * 1e3))
+    label = f"Kernels under {short_us:g} µs"
+    measures = (("Kernels", f"{kernels}", False), (label, f"{short}", 2 * short > kernels))
+    return f"{label}: {short:,} of {kernels:,}.", measures
 
 
-def _by_cause(report: Report, gaps: Columns) -> Iterator[Finding]:
-    (window_us, idle_us), gains = _window_and_idle_us(report), _gains(report)
-    is_idle = 100 * idle_us > MAX_IDLE_PCT * window_us
-    for rule in _RULES:
-        own = take(gaps, np.isin(gaps["cause_code"], rule.causes))
-        time_us, gain = own["idle_us"].sum() / len(report.work.timelines), gains.get(rule.question)
-        is_large = is_idle and 100 * time_us >= _MIN_CAUSE_PCT * window_us
-        # A sync costs little idle time itself, but keeps the host from running ahead.
-        if time_us and (is_large or (gain or 0) >= _MIN_CAUSE_PCT):
-            replayed = f" Replayed without it, the window is {gain:.1f}% shorter." if gain else ""
-            yield Finding(
-                tier=finding.SYSTEM,
-                category=rule.category,
-                title=rule.title,
-                evidence=f"The GPU is idle during it for {_share(time_us, window_us)}.{replayed}",
-                cause=rule.reason,
-                action=rule.action,
-                place=(rule.category == _SYNC and _longest_wait(report, own))
-                or _place(own, rule.where),
-                predicted_gain_pct=gain,
-                time_us=time_us,
-                saving_us=time_us,
-                measures=(("Idle time of this cause", _share(time_us, window_us), True),),
-            )
-
-
-def _claimed_once(found: list[Finding]) -> list[Finding]:
-    """Without its sync the host runs ahead, which hides the same idle time as another fix ends."""
-    gains = {n: one.predicted_gain_pct for n, one in enumerate(found) if one.predicted_gain_pct}
-    sync = next((n for n in gains if found[n].category == _SYNC), None)
-    if sync is None or len(gains) < 2:
-        return found
-    other = max(gains.keys() - {sync}, key=gains.__getitem__)
-    keeps, loses = (sync, other) if gains[sync] >= _ROOT_SHARE * gains[other] else (other, sync)
-    found[loses] = attrs.evolve(
-        found[loses],
-        predicted_gain_pct=round(max(gains[loses] - gains[keeps], 0), 2),
-        evidence=f"{found[loses].evidence} Its gain leaves out the idle time that it shares with "
-        f'"{found[keeps].title}": either fix recovers that.',
-    )
-    return found
-
-
-def _longest_wait(report: Report, gaps: Columns) -> str | None:
-    """The line whose syncs hold the host longest. The GPU's idle time during them says little."""
-    trace, parent = report.trace, report.tree.parent
-    calls = np.flatnonzero((trace.kind == Kind.RUNTIME) & (parent >= 0))
-    calls = calls[trace.named(set(gaps["op"]).__contains__, parent[calls])]
-    frames = totals_by(labels(report, "frame", calls), trace.duration[calls])
-    return next(map(short_frame, frames), None)
+def unknown_idle(report: Report) -> Finding | None:
+    if "idle_attribution" in report:
+        idle_us = Gaps.of(report, IdleCause.UNKNOWN, IdleCause.DRIVER_CALL).time_us
+        has_stacks = (report.trace.kind == Kind.FRAME).any()
+        hint = "see idle_attribution." if has_stacks else "record host events with Python stacks."
+    else:
+        idle_us, hint = (
+            float(report["devices"]["idle_us"].mean()),
+            "install the bottlenecks plugin.",
+        )
+    if found := unexplained(idle_us, evidence.window_us(report), hint):
+        words, measures = short_kernels(report)
+        return attrs.evolve(
+            found, evidence=f"{found.evidence} {words}", measures=found.measures + measures
+        )
+    return None
 
 
 def unexplained(idle_us: float, window_us: float, hint: str) -> Finding | None:
-    if 100 * idle_us <= MAX_IDLE_PCT * window_us:
+    if 100 * idle_us <= MUCH_IDLE_PCT * window_us:
         return None
+    share = f"{format_time(idle_us)}, {100 * idle_us / window_us:.1f}% of the time"
     return Finding(
         tier=finding.SYSTEM,
         category=UNEXPLAINED,
         title="The GPU is often idle",
-        evidence=f"No cause is known for {_share(idle_us, window_us)}.",
+        evidence=f"No cause is known for {share}.",
         cause="No work is queued for it.",
         action=f"Find out what the host does meanwhile: {hint}",
+        effort=remedies.REWORK,
         time_us=idle_us,
         saving_us=idle_us,
-        measures=(("Idle time", _share(idle_us, window_us), True),),
+        measures=(("Idle time", share, True),),
     )
-
-
-def _share(time_us: float, window_us: float) -> str:
-    return f"{format_time(time_us)}, {100 * time_us / window_us:.1f}% of the time"
-
-
-def _gains(report: Report) -> dict[str, float]:
-    if (answers := report.get("what_if")) is None:
-        return {}
-    pairs = zip(answers["question_code"], answers["gain_pct"], strict=True)
-    return {question: round(max(gain, 0), 2) for question, gain in pairs}
-
-
-def _place(gaps: Columns, columns: tuple[str, ...]) -> str | None:
-    places = (place for name in columns for place in totals_by(gaps[name], gaps["idle_us"]))
-    return next(map(short_frame, places), None)

@@ -7,11 +7,11 @@ import numpy as np
 
 from tracelens_advisor import wording
 from tracelens_advisor.columns import as_records, take
-from tracelens_advisor.rules.idle import MAX_IDLE_PCT
 from tracelens_advisor.triage.issue import Check, Issue
 from tracelens_advisor.workload import Workload, timeline_us
 from tracelens_core import Kind, Report
 from tracelens_core.base import codes
+from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_bytes
 
@@ -55,7 +55,7 @@ def check(report: Report) -> Iterator[Issue]:
     if trace.named(_SERVER.search).any() and "inference_steps" not in report:
         yield Check.NO_INFERENCE_ANNOTATIONS, "It has a server's calls, but no inference_steps."
     time_us = timeline_us(report)
-    if (idle_pct := 100 * (1 - time_us["busy_time"] / time_us["total_time"])) > MAX_IDLE_PCT:
+    if (idle_pct := 100 * (1 - time_us["busy_time"] / time_us["total_time"])) > MUCH_IDLE_PCT:
         yield Check.HIGH_IDLE, f"It is idle for {idle_pct:.1f}% of its timeline."
     work = report.cached(Workload)
     if work.is_gated:
