@@ -17,7 +17,7 @@ def choose(parts: Sequence[Part], notes: Diagnostics, *, all_named: bool) -> dic
 
     `all_named` says that the user gave each file, so that all are meant even if times differ.
     """
-    parts = _without_helpers(_without_repeats(parts, notes), notes)
+    parts = _without_helpers(_without_repeats(_without_merged(parts, notes), notes), notes)
     usable = _ranks_are_usable(parts)
     if usable:
         silent = [part.candidate.name for part in parts if _stated_rank(part) is None]
@@ -51,6 +51,19 @@ def choose(parts: Sequence[Part], notes: Diagnostics, *, all_named: bool) -> dic
         message = f"Of {size} ranks, these have no trace here: {listing(absent)}."
         codes.MISSING_RANKS.record(notes, message, len(absent))
     return dict(sorted(chosen.items()))
+
+
+def _without_merged(parts: Sequence[Part], notes: Diagnostics) -> Sequence[Part]:
+    """A file of several ranks repeats those that have a file of their own, with less detail."""
+    merged = {part.candidate for part in parts if part.index and part.header_rank is not None}
+    own = {_stated_rank(part) for part in parts if part.candidate not in merged} - {None}
+    repeats = [part.candidate in merged and part.header_rank in own for part in parts]
+    names = sorted(
+        {part.candidate.name for part, repeat in zip(parts, repeats, strict=True) if repeat}
+    )
+    message = f"Skipped, as they merge ranks that have files of their own: {listing(names)}."
+    codes.REPEATED_TRACES.record(notes, message, len(names))
+    return [part for part, repeat in zip(parts, repeats, strict=True) if not repeat]
 
 
 def _without_repeats(parts: Sequence[Part], notes: Diagnostics) -> Sequence[Part]:

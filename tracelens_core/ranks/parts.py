@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -18,6 +19,8 @@ from tracelens_core.model.trace import Trace
 from tracelens_core.ranks.discovery import Candidate
 from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress
+
+T = TypeVar("T")
 
 
 @attrs.frozen
@@ -47,6 +50,12 @@ def reduce(
 ) -> list[Part]:
     """Build the named tables of each trace, and let go of everything else."""
     return [_part(pipeline, candidate, index, trace, tables) for index, trace in enumerate(traces)]
+
+
+def ask_each(
+    pipeline: Context, candidate: Candidate, traces: Iterable[Trace], ask: Callable[[Report], T]
+) -> list[T]:
+    return [ask(pipeline.report(placed(trace, candidate), candidate.name)) for trace in traces]
 
 
 def _table(report: Report, name: str) -> pd.DataFrame:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import attrs
 import pandas as pd
@@ -20,10 +22,12 @@ from tracelens_core.engine.tables import ALWAYS, RANKS, STEADY
 from tracelens_core.op_columns import RANK
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
-from tracelens_core.ranks.parts import Part, analyse_all, placed, reduce
+from tracelens_core.ranks.parts import Part, analyse_all, ask_each, placed, reduce
+from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress, Source
 from tracelens_core.text import listing
 
+T = TypeVar("T")
 _ALWAYS = [table.name for table in ALWAYS]
 
 
@@ -54,7 +58,7 @@ class RunReport(Report):
     def _build(self, table: Table) -> pd.DataFrame:
         # Ranks leave out different stretches, so what joins them is made from whole recordings.
         if self._whole is not None and (
-            table.scope == "run" or table.steady or table.name in _ALWAYS
+            table.scope != "trace" or table.steady or table.name in _ALWAYS
         ):
             return self._whole[table.name]
         if table.scope != "trace":
@@ -76,6 +80,26 @@ class RunReport(Report):
         )
         name = "trace_rank" if table.columns[-1].name == "trace_rank" else RANK.name
         return joined.assign(**{name: ranks.repeat([len(frame) for _, frame in pieces])})
+
+    def rank(self, number: int) -> Report:
+        if number not in self.parts:
+            raise InputError(
+                f"{self.name}: no trace has rank {number}. The ranks are "
+                f"{listing(list(self.parts))}."
+            )
+        return _read_again(self.pipeline, self.parts[number])
+
+    def _of_each_rank(self, ask: Callable[[Report], T]) -> dict[int, T]:
+        """Read the traces again, in workers. `ask` and its answers must pickle."""
+        candidates = list(dict.fromkeys(part.candidate for part in self.parts.values()))
+        answers = {}
+        for candidate, outcome in run_all(
+            self.pipeline, partial(ask_each, ask=ask), candidates, None
+        ):
+            if isinstance(outcome, InputError):
+                raise outcome
+            answers[candidate] = outcome
+        return {rank: answers[part.candidate][part.index] for rank, part in self.parts.items()}
 
     def _steady_part(self) -> Report:
         return RunReport(self.pipeline, self.name, Diagnostics(), self.parts)
@@ -108,7 +132,8 @@ def _per_trace(pipeline: Context, names: Iterable[str]) -> list[str]:
             key = name
         if key not in seen:
             seen[key] = table
-            pending += [key.removesuffix(name) + needed for needed in table.needs]
+            prefix = key.removesuffix(name) if table.scope == "trace" else ""
+            pending += [prefix + needed for needed in table.needs]
     return [key for key, table in seen.items() if table.scope == "trace"]
 
 
@@ -176,9 +201,13 @@ def _of_parts(
         return RunReport(pipeline, name, notes, ranks)
     # With one trace left, the user should get its full report, tree and all.
     (part,) = ranks.values()
-    source = Source(part.candidate.path, pipeline.options(RunOptions), name=part.candidate.name)
-    again = itertools.islice(pipeline.load(source), part.index, None)
-    report = pipeline.report(placed(next(again), part.candidate), part.candidate.name)
+    report = _read_again(pipeline, part)
     for note in notes:
         report.diagnostics.add(note)
     return report
+
+
+def _read_again(pipeline: Context, part: Part) -> Report:
+    source = Source(part.candidate.path, pipeline.options(RunOptions), name=part.candidate.name)
+    again = itertools.islice(pipeline.load(source), part.index, None)
+    return pipeline.report(placed(next(again), part.candidate), part.candidate.name)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tracelens_core import Diagnostics, JsonStream, Kind, Source, Thread, Trace, likely_plugin
 from tracelens_core.arrays import Interner, Ints, Mask, sort_order
 from tracelens_core.base.codes import INVALID_TIMES, UNKNOWN_CATEGORIES
 from tracelens_core.trace_events import pair_spans
-from tracelens_pytorch import batch, codes, frames, header, schema, side_tables
+from tracelens_pytorch import batch, codes, frames, header, merged, schema, side_tables
 from tracelens_pytorch.batch import Columns
 from tracelens_pytorch.recording import Recording
 from tracelens_pytorch.recording_cost import recording_costs
@@ -48,10 +50,10 @@ def load(source: Source) -> Iterator[Trace]:
     recording = Recording()
     for _, piece in stream.map(batch.digest):
         recording.add(piece)
-    yield _trace(recording, stream.header, source)
+    yield from _traces(recording, stream.header, source)
 
 
-def _trace(recording: Recording, head: dict[str, object], source: Source) -> Trace:
+def _traces(recording: Recording, head: dict[str, object], source: Source) -> Iterator[Trace]:
     spans = recording.take("spans")
     if not len(spans["uid"]):
         raise source.refuse(
@@ -65,6 +67,9 @@ def _trace(recording: Recording, head: dict[str, object], source: Source) -> Tra
     spans["thread"] = thread_of_lane[spans["lane"]]
     _close_pairs(recording, spans, thread_of_lane)
     _clip_frames(recording, spans, source.diagnostics)
+    rank_of_thread = merged.ranks_of(threads)
+    ranks = np.unique(rank_of_thread[rank_of_thread >= 0]).tolist()
+    rank_of_row = rank_of_thread[spans["thread"]] if ranks else np.zeros(0, np.int64)
     device_events = recording.take("device")
     in_file_order = sort_order(device_events["row"])
     device_events |= {name: column[in_file_order] for name, column in device_events.items()}
@@ -80,32 +85,62 @@ def _trace(recording: Recording, head: dict[str, object], source: Source) -> Tra
     keep = (spans["kind"] >= 0) & _has_sound_times(spans, source.diagnostics)
     if not keep.any():
         raise source.refuse("none of its events has a usable time", "Capture the trace again.")
-    if not keep.all():
-        for name in spans:
-            spans[name] = spans[name][keep]
+    for table in side.values():
+        if "lane" in table:
+            table["thread"] = thread_of_lane[table.pop("lane").to_numpy()]
+    fields: dict[str, Any] = header.describe(head) | {
+        "names": names,
+        "signatures": Signatures(list(signatures)),
+    }
+    if not ranks:
+        if not keep.all():
+            for name in spans:
+                spans[name] = spans[name][keep]
+        yield _trace(spans, side, threads, head, fields)
+    for rank in ranks:
+        if (own := keep & (rank_of_row == rank)).any():
+            tables = {
+                name: table[table["uid"].isin(spans["uid"][own])]
+                if "uid" in table
+                else table[rank_of_thread[table["thread"]] == rank]
+                if "thread" in table
+                else table
+                for name, table in side.items()
+            }
+            columns = {name: column[own] for name, column in spans.items()}
+            size = max(fields["world_size"] or 0, ranks[-1] + 1)
+            yield _trace(
+                columns, tables, threads, head, fields | {"rank": rank, "world_size": size}
+            )
+
+
+def _trace(
+    spans: Columns,
+    side: dict[str, pd.DataFrame],
+    threads: list[Thread],
+    head: dict[str, object],
+    fields: dict[str, Any],
+) -> Trace:
     origin = int(spans["start"].min())
     spans["start"] -= origin
     identity = (
-        f"{origin} {keep.sum()} {spans['duration'].sum()} {threads[spans['thread'].max()].pid}"
+        f"{origin} {len(spans['uid'])} {spans['duration'].sum()} "
+        f"{threads[spans['thread'].max()].pid}"
     )
     for name, table in side.items():
-        if "lane" in table:
-            table["thread"] = thread_of_lane[table.pop("lane").to_numpy()]
         if "start" in table:
             side[name] = table[table["start"] >= 0].assign(start=table["start"] - origin)
     side["recording_costs"] = recording_costs()
     return Trace(
         **spans,  # type: ignore[arg-type]
-        names=names,
         threads=threads,
-        signatures=Signatures(list(signatures)),
         side={name: table for name, table in side.items() if len(table)},
         origin_ns=origin + header.base_time_ns(head),
         base_ns=header.base_time_ns(head),
         identity=identity,
         format=FORMAT,
         capture_hints=_CAPTURE_HINTS,
-        **header.describe(head),
+        **fields,
     )
 
 
