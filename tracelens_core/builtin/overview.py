@@ -72,6 +72,13 @@ def heading(report: Report) -> str:
         "selected" if options.steps or options.range else "recorded",
     )
     parts = [_device_names(report), f"{format_time(typical('window_us'))} {span}"]
+    parts[:0] = summary["value"][summary["metric"] == "parallelism"].dropna()
+    if (
+        report.scope == "trace"
+        and (trace := report.trace).rank is not None
+        and (trace.world_size or 0) > 1
+    ):
+        parts.insert(0, f"rank {trace.rank} of {trace.world_size}")
     if ranks := typical("ranks"):
         parts.insert(0, f"{ranks:.0f} ranks")
     if (count := typical("steps")) and (step_us := typical("step_us")):

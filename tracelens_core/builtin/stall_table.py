@@ -20,6 +20,7 @@ WORDS = {
     StallKind.CHECKPOINT: "saving a checkpoint",
     StallKind.GARBAGE_COLLECTION: "garbage collection",
     StallKind.DATA_LOADING: "a late batch",
+    StallKind.SLOW_STEP: "extra work in a slow step",
     StallKind.LONG_CALL: "a long pause on the host",
     StallKind.UNRECORDED_WAIT: "a wait for something unrecorded",
     StallKind.PEER_WAIT: "a wait for another rank",

@@ -23,6 +23,7 @@ class Culprit(NamedTuple):
     kind: StallKind
     row: int  # the call, or -1
     is_one_call: bool = True  # most of the time is the call's own, and not that of calls inside it
+    is_growth: bool = False  # it allocates, and nothing is freed: that cannot go on for ever
 
 
 class Culprits:
@@ -54,7 +55,8 @@ class Culprits:
                 row = int(rows[overlap[own].argmax()])
                 if kind == StallKind.ALLOCATION and self._starts_a_library(rows, end):
                     return Culprit(StallKind.START_UP, row)
-                return Culprit(kind, row)
+                frees = trace.named(activities.FREE.search, rows).any()
+                return Culprit(kind, row, is_growth=kind == StallKind.ALLOCATION and not frees)
 
         around = self._rows[overlap > _MOST * stalled]
         row = int(around[np.lexsort((-around, trace.duration[around]))[0]]) if len(around) else -1
@@ -69,6 +71,11 @@ class Culprits:
         elif launch >= 0 and trace.start[launch] + trace.duration[launch] < end - _MOST * stalled:
             return Culprit(StallKind.UNRECORDED_WAIT, launch)
         return Culprit(StallKind.LONG_CALL, row, row >= 0 and self._is_mostly_its_own(row))
+
+    def of_step(self, start: int, end: int, stalled: int) -> Culprit:
+        """Only what has a telling name can be told from the step's usual calls."""
+        found = self.of_gap(start, end, stalled, -1)
+        return found if found.kind in self._kinds else Culprit(StallKind.SLOW_STEP, -1)
 
     def _starts_a_library(self, calls: Ints, end: int) -> bool:
         """Libraries create their context with a free, under the first op that needs them."""

@@ -152,6 +152,15 @@ class Report(Mapping[str, pd.DataFrame]):
         )
         return window_us
 
+    def rank(self, number: int) -> Report:
+        """From a folder's report, that rank's own, with its trace. It is read again."""
+        raise NotApplicable(
+            "the input is no run of several ranks", "Give a folder with a trace per rank."
+        )
+
+    def _of_each_rank(self, ask: Callable[[Report], T]) -> dict[int, T]:
+        return {self.trace.rank or 0: ask(self)}
+
     def cached(self, make: Callable[[Report], T]) -> T:
         """`make(report)`, computed once: for what several tables of a plugin share."""
         if make not in self._shared:

@@ -86,6 +86,7 @@ SHARED = {
             "verdict",
             "bottlenecks",
             ("bound", "decode_batch"),
+            ("faster_kernels_gain_pct", "profiler_pct"),
             allowed={"bound": frozenset(map(str, Bound))},
         ),
         SharedTable(
@@ -118,6 +119,43 @@ SHARED = {
             (
                 *("rank", "is_straggler", "cost_us", "cost_pct", "cause"),
                 *("times_arrived_last", "num_collectives"),
+            ),
+        ),
+        SharedTable(
+            "collective_meetings",
+            "collectives",
+            (
+                "rank",
+                "uid",
+                "name",
+                "megabytes",
+                "start_ns",
+                "transfer_ns",
+                "meeting",
+                "waits",
+                "stage",
+            ),
+        ),
+        SharedTable(
+            "job",
+            "bottlenecks",
+            ("baseline_us", "imbalance", "balance_gain_pct", "bubble_pct"),
+            (
+                *("skew_pct", "waiting_pct", "transfer_pct", "finding", "error_pct"),
+                *("faster_kernels_gain_pct", "no_host_gain_pct", "no_transfer_gain_pct"),
+            ),
+        ),
+        SharedTable(
+            "job_ranks",
+            "bottlenecks",
+            (
+                "rank",
+                "is_straggler",
+                "cost_us",
+                "cost_pct",
+                "late_in",
+                "in_slow_stage",
+                "likely_gain_pct",
             ),
         ),
         SharedTable("wait_heatmap", "collectives", ("band", "start_us", "end_us", "wait_pct")),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ class Stall(NamedTuple):
     row: int = -1
     recurrence: Recurrence = Recurrence.ONE_OFF
     name: str | None = None  # of a call that is no row
+    is_growth: bool = False  # memory is allocated, and none freed
 
     @property
     def is_one_off(self) -> bool:
@@ -99,6 +101,7 @@ class _Finder:
                 )
                 found += [stall for stall in rest if stall.spans.length]
             found += self._peer_waits(found)
+            found += self._slow_steps(found)
         found = _judged(found, self._like)
         yield from found
         yield from self._outside_steps(joined(found))
@@ -208,13 +211,14 @@ class _Finder:
             return
         excess = length - np.where(has_usual, self._usual_gaps(length, step, following), 0)
         slower = gather(self._steps._own_length, step, 0) - usual
-        culprits = Culprits(self._trace, self._tree, self._events, self._launch)
         for gap in np.sort(large[np.argsort(-length[large])[:_MOST_GAPS]]).tolist():
             start, end = int(gaps.start[gap]), int(gaps.end[gap])
             # A gap that only moved within its step has cost nothing.
             is_odd = excess[gap] >= least[gap] and not slower[gap] < least[gap]
             stalled = int(excess[gap] if is_odd else length[gap])
-            kind, row, is_one_call = culprits.of_gap(start, end, stalled, following[gap])
+            kind, row, is_one_call, is_growth = self._culprits.of_gap(
+                start, end, stalled, following[gap]
+            )
             if kind == StallKind.UNRECORDED_WAIT and is_migration(self._name(following[gap])):
                 continue
             if has_usual[gap]:
@@ -222,7 +226,9 @@ class _Finder:
             else:  # with no usual step to compare it with, it takes more than a busy host
                 counts = is_one_call and kind != StallKind.DATA_LOADING
             if counts:
-                yield Stall(kind, _span(end - stalled, end), int(step[gap]), row)
+                yield Stall(
+                    kind, _span(end - stalled, end), int(step[gap]), row, is_growth=is_growth
+                )
 
     def _name(self, event: int) -> str:
         return str(self._trace.names[self._trace.name[self._events[event]]])
@@ -263,6 +269,31 @@ class _Finder:
             yield Stall(
                 StallKind.PEER_WAIT, _span(start, min(end, start + int(excess[step]))), step, row
             )
+
+    def _slow_steps(self, found: list[Stall]) -> Iterator[Stall]:
+        """A checkpoint, an evaluation or a burst of allocation may leave no one long gap."""
+        steps, taken = self._steps, joined(found)
+        if np.isnan(self._usual).all() or not (self._launch >= 0).any():
+            return
+        begins, ends = self._edges[:-1], self._edges[1:]
+        excess = steps.length - intervals.covered(taken, begins, ends) - self._usual
+        idle = pd.Series(intervals.covered(intervals.subtract(self._idle, taken), begins, ends))
+        more_idle = (idle - idle.groupby(self._phase).transform("median")).to_numpy()
+        is_slow = steps._warm & (
+            excess >= np.maximum((SLOW_STEP - 1) * self._usual, activities.SLOW_CALL_NS)
+        )
+        # A server's steps differ in their GPU work by nature.
+        is_slow &= pd.isna(steps.phase) | (2 * more_idle > excess)
+        for step in np.flatnonzero(is_slow)[:_MOST_GAPS].tolist():
+            start, end, stalled = int(begins[step]), int(ends[step]), int(excess[step])
+            culprit = self._culprits.of_step(start, end, stalled)
+            spans = intervals.subtract(_span(end - stalled, end), taken)
+            if spans.length:
+                yield Stall(culprit.kind, spans, step, culprit.row)
+
+    @cached_property
+    def _culprits(self) -> Culprits:
+        return Culprits(self._trace, self._tree, self._events, self._launch)
 
     def _outside_steps(self, taken: Intervals) -> Iterator[Stall]:
         if not len(self._steps):
@@ -328,10 +359,16 @@ def _with_recurrence(stall: Stall, steps: set[int], like: int, count: int) -> St
         return stall
     # Only in the first few steps, with more steps after them that have none.
     is_leading = steps == set(range(len(steps))) and (len(steps) <= 1 or 2 * len(steps) < like)
+    # What is no kind of setting up, and comes three times, is no warm-up wherever it falls.
+    is_leading &= len(steps) < ENOUGH_STEPS or stall.kind not in (*_PERIODIC, StallKind.LONG_CALL)
     if stall.kind == StallKind.UNRECORDED_WAIT and is_leading:
         return stall._replace(kind=StallKind.QUEUED_WORK)
     if is_leading and stall.kind in _FIRST_TIME_ONLY:
         return stall
     if len(steps) > 1 and not is_leading:
         return stall._replace(recurrence=Recurrence.RECURS)
-    return stall if like > ENOUGH_STEPS else stall._replace(recurrence=Recurrence.MAY_RECUR)
+    return (
+        stall
+        if like > ENOUGH_STEPS or stall.is_growth
+        else stall._replace(recurrence=Recurrence.MAY_RECUR)
+    )

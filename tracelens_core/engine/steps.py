@@ -143,7 +143,7 @@ def steps_of(trace: Trace, tree: Tree, marks: StepMarks | None) -> Steps:
         _stop=stop,
         _queued_until=min(queued, default=0),
         _clipped=_lacks_work(
-            start,
+            marks,
             fields["phase"],
             np.where(launch >= 0, gather(trace.start, launch), trace.start[events]),
         ),
@@ -151,12 +151,15 @@ def steps_of(trace: Trace, tree: Tree, marks: StepMarks | None) -> Steps:
     )
 
 
-def _lacks_work(start: Ints, phase: NDArray[np.object_], issued: Ints) -> Mask:
-    """Marks the last step if it has far fewer device events than any of several like it."""
+def _lacks_work(marks: StepMarks, phase: NDArray[np.object_], issued: Ints) -> Mask:
+    """Marks the last step if it has far fewer device events than any of several like it. Of steps
+    that were found by their repeating, it takes only one fewer.
+    """
+    start, most = marks.start, 1 if marks.found_by == "repetition" else _MOST_EVENTS
     lacks = np.zeros(len(start), bool)
     if len(start) and (like := phase[:-1] == phase[-1]).sum() > 1:
         counts = np.bincount(np.searchsorted(start, issued, "right"), minlength=len(start) + 1)[1:]
-        lacks[-1] = counts[-1] < _MOST_EVENTS * counts[:-1][like].min()
+        lacks[-1] = counts[-1] < most * counts[:-1][like].min()
     return lacks
 
 

@@ -14,6 +14,7 @@ EVENT_SYNC = re.compile(r"EventSynchronize|SynchronizeEvent", re.IGNORECASE)
 ANY_SYNC = re.compile("Synchronize", re.IGNORECASE)
 SYNCHRONOUS_COPY = re.compile(r"Memcpy(?!.*Async)")
 FREE = re.compile(r"^(cuda|hip|cuMem)(Host)?Free(?!Async)")
+BACKWARD = re.compile(r"autograd::engine::evaluate_function|\w+Backward\d*$")
 ALLOCATION = re.compile(
     r"^(cu|cuda|hip|aclrt)(\w*(Malloc|Alloc|Free|HostRegister)|Mem(Create|Map|Unmap|Release|SetAccess))"
 )

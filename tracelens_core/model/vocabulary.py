@@ -72,6 +72,7 @@ class IdleCause(StrEnum):
 
 class StallKind(StrEnum):
     START_UP = "start_up"
+    SLOW_STEP = "slow_step"
     COMPILATION = "compilation"
     AUTOTUNING = "autotuning"
     ALLOCATION = "allocation"

@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 __all__ = ["Answer", "Cause", "what_if"]
 
 
-def what_if(report: Report, scales: Mapping[str, float]) -> Prediction:
-    """As `tracelens what-if`, with a factor for each selector. The result has `baseline_us`,
-    `predicted_us`, `speedup`, and `matched`: the calls and time that each selector took in.
+def what_if(report: Report, scales: Mapping[str, float], *, balance: bool = False) -> Prediction:
+    """As `tracelens what-if`, with a factor for each selector. The result has the fields of its
+    JSON.
     """
-    from tracelens_bottlenecks.scaling import predicted
+    from tracelens_bottlenecks.asking import answer
 
-    return predicted(report, list(scales.items()))
+    return answer(report, list(scales.items()), balance=balance)
 
 
 @hookimpl
@@ -88,9 +88,11 @@ def tracelens_analysers() -> list[Table]:
         sequences,
         verdict,
     )
+    from tracelens_bottlenecks.job import tables as job
 
     return [
         verdict.TABLE,
+        *job.TABLES,
         idle.TABLE,
         critical_path.TABLE,
         questions.TABLE,

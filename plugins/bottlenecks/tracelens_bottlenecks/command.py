@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MAX_FACTOR = 1e6
 _ASSUMPTIONS = (
     "The replay keeps the order of events and every duration that was not named. Kernels that run "
-    "together do not slow each other, and other ranks do not change."
+    "together do not slow each other."
 )
 
 
@@ -43,7 +43,17 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
 @click.command(
     "what-if",
     cls=PipelineCommand,
-    shows=("steps", "range", "within", "all_steps", "arch", "capture_folder", "strict"),
+    shows=(
+        "steps",
+        "range",
+        "within",
+        "all_steps",
+        "arch",
+        "capture_folder",
+        "jobs",
+        "executor",
+        "strict",
+    ),
     short_help="Predict what a change would gain.",
 )
 @click.argument("trace", metavar="TRACE")
@@ -54,47 +64,63 @@ def _scales(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list
     multiple=True,
     callback=_scales,
     help="Multiply the durations of gpu, host, communication, an op category, or the op, kernel "
-    "or annotation of that name. host:NAME takes its host time instead. May be repeated.",
+    "or annotation of that name. host:NAME takes its host time instead, and rank:N all of one "
+    "rank's own work. May be repeated.",
+)
+@click.option(
+    "--balance", is_flag=True, help="For a folder: give like work equal time on all ranks."
 )
 @json_flag
 def what_if(
-    pipeline: Pipeline, trace: str, scales: Sequence[tuple[str, float]], as_json: bool
+    pipeline: Pipeline,
+    trace: str,
+    scales: Sequence[tuple[str, float]],
+    balance: bool,
+    as_json: bool,
 ) -> None:
-    """Replay a trace with changed durations, and predict how long it would take.
+    """Replay a trace, or a folder of ranks, with changed durations, and predict how long it would
+    take.
 
     With no --scale, replay it unchanged and answer the standard questions.
     """
-    from tracelens_bottlenecks.scaling import predicted
+    from tracelens_bottlenecks.asking import answer
+    from tracelens_bottlenecks.job.joined import NEEDS
     from tracelens_core import RunOptions, print_warnings
     from tracelens_core.cells import records
 
     with progress_bar("Reading") as progress:
-        recorded = pipeline.analyse(trace, tables=(), progress=progress)
-    result = predicted(recorded, scales)
+        recorded = pipeline.analyse(trace, tables=NEEDS, progress=progress)
+    result = answer(recorded, scales, balance=balance)
     if as_json:
         matched = {"matched": [one._asdict() for one in result.matched]}
-        questions = {} if scales else {"questions": records(recorded["what_if"])}
+        questions = (
+            {} if scales or recorded.scope == "run" else {"questions": records(recorded["what_if"])}
+        )
         print_json(result._asdict() | matched | questions)
     else:
-        _print(recorded.steady, result)
+        _print(recorded.steady, result, balance=balance)
     print_warnings(recorded)
     warned = any(note.severity == "warning" for note in recorded.notes())
     if warned and pipeline.options(RunOptions).strict:
         raise click.exceptions.Exit(1)
 
 
-def _print(report: Report, result: Prediction) -> None:
+def _print(report: Report, result: Prediction, *, balance: bool) -> None:
     from tracelens_core import RunOptions, show
     from tracelens_core.engine.selection import described
     from tracelens_core.text import format_time, printable
 
-    baseline, predicted, _, matched = result
-    change = ", ".join(f"{one.selector} × {one.factor:g}" for one in matched) or "no change"
+    baseline, predicted, _, matched, error_pct = result
+    changes = [f"{one.selector} × {one.factor:g}" for one in matched]
+    change = ", ".join(["balanced ranks"] * balance + changes) or "no change"
     lines = [f"measured   {format_time(baseline)}", f"predicted  {format_time(predicted)}"]
     if predicted and baseline:
         share = 100 * (predicted / baseline - 1)
         lines.append(f"speed-up   {baseline / predicted:.2f}× ({share:+.1f}% time)")
-    if report._recorded is not report:
+    if report.scope == "run":
+        lines[0] += ", in the steady steps, without start skew"
+        lines.append(f"An unchanged replay of the job is {abs(error_pct):.1f}% off.")
+    elif report._recorded is not report:
         lines[0] += ", in the steady part (--all-steps keeps all)"
     if selection := described(report.pipeline.options(RunOptions)):
         lines.insert(0, f"Selected: {selection}")
@@ -110,6 +136,6 @@ def _print(report: Report, result: Prediction) -> None:
                 for one in matched
             ),
         )
-    else:
+    elif report.scope != "run":
         show("Standard questions", report["what_if"][["question", "predicted_us", "gain_pct"]])
-    show("Assumptions", _ASSUMPTIONS)
+    show("Assumptions", _ASSUMPTIONS + " Other ranks do not change." * (report.scope != "run"))

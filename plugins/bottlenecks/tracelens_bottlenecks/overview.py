@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks.causes import WORDS
+from tracelens_bottlenecks.job.verdict import NEEDS, of_run
 from tracelens_bottlenecks.memory import gpu_peak_bytes
 from tracelens_bottlenecks.questions import FASTER_GPU
 from tracelens_bottlenecks.threads import has_launches
-from tracelens_bottlenecks.verdict import of_run
 from tracelens_core import Headline, Kind, Metric, Report, Section
 from tracelens_core.arrays import totals_by
 from tracelens_core.cells import records
@@ -18,7 +18,6 @@ from tracelens_core.model.vocabulary import IdleCause
 from tracelens_core.text import short_frame
 
 _MAX_ROWS = 3
-_RUN_NEEDS = ("verdict", "straggler_summary")
 # As shares of the window.
 _MIN_IDLE_PCT, _MIN_ROW_PCT, _MIN_GAIN_PCT = 10, 3, 2
 # A loader or compiler is best known by its entry point, anything else by the user's line.
@@ -98,6 +97,6 @@ PARTS: list[Headline | Section] = [
     Section(
         "What a fix would gain (predicted, each on its own)", best_fixes, order=35, id="what_if"
     ),
-    Headline(verdict_metric, scope="run", needs=_RUN_NEEDS),
-    Section("Verdict", sentence, order=10, id="verdict", scope="run", needs=_RUN_NEEDS),
+    Headline(verdict_metric, scope="run", needs=NEEDS),
+    Section("Verdict", sentence, order=10, id="verdict", scope="run", needs=NEEDS),
 ]

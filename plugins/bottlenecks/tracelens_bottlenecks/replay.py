@@ -50,7 +50,13 @@ class Replay:
         self._known_gains: dict[bool, Gains] = {}
         self._known_lengths: dict[bool, float] = {}
         graph = self._graph
-        self._solver = Solver(graph.chain, graph.rank, graph.edges.source, graph.edges.target)
+        self._solver = Solver(
+            graph.chain,
+            graph.rank,
+            graph.edges.source,
+            graph.edges.target,
+            np.array([len(graph.chain) - 1]),
+        )
         self.recorded_us = (report.trace.window[1] - report.trace.window[0]) / 1e3
         busy = np.mean([timeline.busy.length for timeline in report.work.timelines.values()])
         self._busy_us = float(busy) / 1e3
@@ -68,10 +74,20 @@ class Replay:
         self, factors: Floats, more: Saved | None = None, freed: Mask | None = None
     ) -> float:
         """With a factor for each row of the trace. The rest is as for `run`."""
-        trace, host, of_events = self._trace, self._host, factors[self._streams.row]
+        return self.run(factors[self._streams.row], _both(self._saved_by(factors), more), freed)
+
+    def work_with(self, factors: Floats) -> Floats:
+        """The work of each node of the graph, with a factor for each row of the trace."""
+        events, saved = factors[self._streams.row], self._saved_by(factors)
+        if self._within is not None:
+            return self._work(*self._only_within(self._within, events, saved, None)[:2])
+        return self._work(events, saved)
+
+    def _saved_by(self, factors: Floats) -> Saved | None:
+        trace, host = self._trace, self._host
         changed = (factors != 1) & ~trace.on_device
         if not changed.any():
-            return self.run(of_events, more, freed)
+            return None
         # Time outside every event changes only as far as all the host's events do.
         own = nested(trace)
         least, most = factors.min(where=own, initial=np.inf), factors.max(where=own, initial=0)
@@ -84,7 +100,7 @@ class Replay:
             shares[outside] = 1 - gather(factors, span, np.clip(1.0, least, most))
             return shares
 
-        return self.run(of_events, _both(saved, more), freed)
+        return saved
 
     def run(
         self, events: Floats | None = None, saved: Saved | None = None, freed: Mask | None = None
@@ -112,6 +128,10 @@ class Replay:
             and self._is_host_bound(None)
             and not self._is_host_bound(self._cost)
         )
+
+    @property
+    def error_pct(self) -> float:
+        return 100 * (self._unchanged(None) / self.recorded_us - 1) if self.recorded_us else 0
 
     @property
     def is_host_bound(self) -> bool:
@@ -145,21 +165,26 @@ class Replay:
             self._known_lengths[cost is None] = self._length(None, cost, None)
         return self._known_lengths[cost is None]
 
-    def _length(self, events: Floats | None, saved: Saved | None, freed: Mask | None) -> float:
-        graph, count = self._graph, len(self._streams)
-        target, work = graph.edges.target, graph.work.astype(np.float64)
-        kept = np.ones(len(work))
+    def _work(self, events: Floats | None, saved: Saved | None) -> Floats:
+        work, count = self._graph.work.astype(np.float64), len(self._streams)
         if events is not None:
             work[:count] *= events
-            kept[:count] = events > 0  # an event that is gone takes its lags with it
         if saved is not None:
             node, bounds = self._host_work
             times = self._host.elapsed(bounds, saved)
-            work[count:-1] -= np.bincount(node, times[1::2] - times[::2], len(graph.place))
+            work[count:-1] -= np.bincount(node, times[1::2] - times[::2], len(self._graph.place))
+        return work
+
+    def _length(self, events: Floats | None, saved: Saved | None, freed: Mask | None) -> float:
+        graph, count = self._graph, len(self._streams)
+        target, work = graph.edges.target, self._work(events, saved)
+        kept = np.ones(len(work))
+        if events is not None:
+            kept[:count] = events > 0  # an event that is gone takes its lags with it
         weight = graph.lag * kept[target] + np.where(target < count, work[target], 0)
         if freed is not None:
             weight[gather(freed, graph.edges.call, False)] = -np.inf
-        length = max(self._solver.last_time(graph.order_lag * kept + work, weight), 0)
+        length = max(float(self._solver.times(graph.order_lag * kept + work, weight)[0]), 0)
         return max(length, self._host_floor(work, saved)) / 1e3
 
     def _host_floor(self, work: Floats, saved: Saved | None) -> float:

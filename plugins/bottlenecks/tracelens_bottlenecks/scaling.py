@@ -31,6 +31,7 @@ class Prediction(NamedTuple):
     predicted_us: float
     speedup: float | None
     matched: list[Match]
+    error_pct: float  # of an unchanged replay
 
 
 def predicted(report: Report, scales: Sequence[tuple[str, float]]) -> Prediction:
@@ -42,19 +43,21 @@ def predicted(report: Report, scales: Sequence[tuple[str, float]]) -> Prediction
         raise InputError(f"{report.name}: cannot be replayed, because {reason}") from reason
     report.cached(stretches)  # for its warning of what no replay can explain
     factors, matched = factors_of(report, scales)
-    length = report.predict(factors)
+    length, error_pct = report.predict(factors), replay.error_pct
     if length is None:  # the plugin that was asked has failed, and is named on the way out
         length = replay.predict(factors)
     return Prediction(
-        replay.recorded_us, length, replay.recorded_us / length if length else None, matched
+        replay.recorded_us,
+        length,
+        replay.recorded_us / length if length else None,
+        matched,
+        error_pct,
     )
 
 
 def factors_of(report: Report, scales: Sequence[tuple[str, float]]) -> tuple[Floats, list[Match]]:
     factors, matched = np.ones(len(report.trace)), []
     for selector, factor in scales:
-        if not 0 <= factor < np.inf:
-            raise InputError(f"The factor for {selector!r} must be 0 or more.")
         chosen = _selected(report, selector)
         factors[chosen] *= factor
         matched.append(Match(selector, factor, *_extent(report, chosen & report.within)))

@@ -11,9 +11,12 @@ from tracelens_core.arrays import Floats, Ints, sort_order
 
 
 class Solver:
-    """Nodes are numbered chain by chain. Every edge must lead to a node of higher `rank`."""
+    """Nodes are numbered chain by chain. Every edge must lead to a node of higher `rank`.
 
-    def __init__(self, chain: Ints, rank: Ints, source: Ints, target: Ints) -> None:
+    `watched` are the nodes whose times are wanted.
+    """
+
+    def __init__(self, chain: Ints, rank: Ints, source: Ints, target: Ints, watched: Ints) -> None:
         count = len(chain)
         heads = np.diff(chain, prepend=chain[0] - 1) != 0
         self._head = np.maximum.accumulate(np.where(heads, np.arange(count), 0))
@@ -21,9 +24,10 @@ class Solver:
 
         raised = heads.copy()
         raised[target] = True
-        read = np.maximum.accumulate(np.where(raised, np.arange(count), 0))[source]
+        last_raised = np.maximum.accumulate(np.where(raised, np.arange(count), 0))
+        read = last_raised[source]
         visited = np.append(heads[1:], True)
-        visited[read] = True
+        visited[read] = visited[last_raised[watched]] = True
         visits = np.flatnonzero(visited)
         follows = np.flatnonzero(chain[visits[1:]] == chain[visits[:-1]])
         self._links = len(follows)
@@ -35,10 +39,10 @@ class Solver:
         self._folds = np.flatnonzero(np.diff(reads, prepend=-1) | np.diff(writes, prepend=-1))
         self._reads, self._writes = reads[self._folds].tolist(), writes[self._folds].tolist()
         self._visits = len(visits)
+        self._watched = watched, np.searchsorted(visits, last_raised[watched])
 
-    def last_time(self, step: Floats, weight: Floats) -> float:
-        """The time of the last node.
-
+    def times(self, step: Floats, weight: Floats) -> Floats:
+        """Of the watched nodes.
         `step` leads to each node from the one before it, or from time 0 for a chain's first.
         `weight` is that of each cross edge; minus infinity removes it.
         """
@@ -50,4 +54,6 @@ class Solver:
         for read, write, more in zip(self._reads, self._writes, gains, strict=True):
             if (candidate := delay[read] + more) > delay[write]:
                 delay[write] = candidate
-        return float(total[-1] + delay[-1])
+        nodes, visits = self._watched
+        times: Floats = total[nodes] + np.array(delay)[visits]
+        return times

@@ -1,7 +1,5 @@
 """The verdict: what bounds the steady part, in a sentence whose figures the screen also shows."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -13,10 +11,8 @@ from tracelens_bottlenecks.streams import Streams
 from tracelens_bottlenecks.threads import has_launches
 from tracelens_core import Column, NotApplicable, Report, Role, Table
 from tracelens_core.arrays import totals_by
-from tracelens_core.cells import records
 from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.model.vocabulary import Bound, IdleCause, Recurrence, StallKind
-from tracelens_core.text import listing
 
 _PATH = {
     "host": (critical_path.HOST, critical_path.LATENCY),
@@ -32,15 +28,7 @@ _BAR = {
     "exposed_memcpy": "exposed_memcpy_us",
     "idle": "idle_us",
 }
-_SUBJECTS = {
-    Bound.HOST: ("idle_pct", "the GPU is idle"),
-    Bound.UNCLEAR: ("idle_pct", "the GPU is idle"),
-    Bound.COMPUTE: ("compute_pct", "kernels run"),
-    Bound.MEMORY: ("compute_pct", "kernels run"),
-    Bound.COMMUNICATION: ("exposed_comm_pct", "only communication runs"),
-    Bound.COPY: ("exposed_memcpy_pct", "only copies run"),
-}
-_WORTH_A_WORD_PCT = 20
+_SOME_PCT, _WORTH_A_WORD_PCT = 5, 20
 _MOST = 0.5
 
 
@@ -53,6 +41,8 @@ def verdict(report: Report) -> pd.DataFrame:
     bar = {f"{part}_pct": float(100 * times[column] / times.sum()) for part, column in _BAR.items()}
     replay = report.cached(Replay) if has_launches(report) else None
     bound, reason = _judgement(report, bar, replay)
+    if bar["exposed_comm_pct"] >= _SOME_PCT and len(report.work.timelines) == 1:
+        reason += ". Its communication time may be waiting for a peer: give all ranks' traces"
     gains = replay.gains if replay else Gains(*[np.nan] * len(Gains._fields))
     profiler_us = replay.profiler_us if replay else None
     row = {
@@ -109,6 +99,8 @@ def _judgement(report: Report, bar: dict[str, float], replay: Replay | None) -> 
             "the host takes longer to launch a step than the GPU to run it, which work queued "
             "before recording hides here",
         )
+    if replay.is_host_bound and not report.within.all():  # the causes are only the selection's
+        return Bound.HOST, f"in the whole run, the GPU is idle {idle:.0f}% of the time"
     if replay.is_host_bound:
         return Bound.HOST, _of_the_host(idle, causes, replay.gains, kept)
     profiler = 100 * (replay.profiler_us or 0) / replay.recorded_us
@@ -119,7 +111,7 @@ def _judgement(report: Report, bar: dict[str, float], replay: Replay | None) -> 
         )
     elif unknown >= _WORTH_A_WORD_PCT:
         reason += f". Another {unknown:.0f}% is a wait that the trace cannot explain"
-    elif idle >= MUCH_IDLE_PCT and causes:
+    elif idle >= MUCH_IDLE_PCT and causes and report.within.all():
         reason += (
             f". The GPU is also idle {idle:.0f}% of the time, most of all for {next(iter(causes))}"
         )
@@ -156,33 +148,6 @@ def _on_the_gpu(report: Report, bar: dict[str, float], gains: Gains | None) -> t
     )
     bound, why = kernel_bound(report, time.astype(np.float64))
     return bound, f"kernels run {share}{why}"
-
-
-def of_run(report: Report) -> dict[str, Any]:
-    """The commonest bound among the ranks, and the ranks that differ."""
-    ranks = report["verdict"]
-    groups = sorted(ranks.groupby("bound"), key=lambda pair: -len(pair[1]))
-    bound, typical = Bound(str(groups[0][0])), groups[0][1]
-    column, subject = _SUBJECTS[bound]
-    reason = (
-        f"on {len(typical)} of {len(ranks)} ranks {subject} "
-        f"{typical[column].mean():.0f}% of the time on average"
-    )
-    if bound == Bound.UNCLEAR:
-        reason += ", and the trace does not show why"
-    for other, group in groups[1:]:
-        named = listing(group["rank"].tolist())
-        subject = f"rank {named} is" if len(group) == 1 else f"ranks {named} are"
-        reason += f"; {subject} {other}"
-    stragglers = report.get("straggler_summary")
-    if stragglers is not None and stragglers["is_straggler"].any():
-        late = records(stragglers[stragglers["is_straggler"]])[0]
-        reason += (
-            f". Rank {late['rank']} holds the others up for {late['cost_pct']:.0f}% of the time"
-        )
-    elif len(groups) > 1 and Bound.COMMUNICATION in ranks["bound"].to_numpy():
-        reason += ", so the communication may be time spent waiting for the other ranks"
-    return {"bound": bound.value, "verdict": f"{bound}: {reason}.", "reason": f"{reason}."}
 
 
 TABLE = Table(

@@ -27,9 +27,18 @@ def tracelens_commands() -> list[click.Command]:
 
 @hookimpl
 def tracelens_analysers() -> list[Table]:
-    from tracelens_collectives import all_to_all, bandwidth, heatmap, listings, records, stragglers
+    from tracelens_collectives import (
+        all_to_all,
+        bandwidth,
+        heatmap,
+        listings,
+        meetings,
+        peers,
+        records,
+        stragglers,
+    )
 
-    modules = (stragglers, bandwidth, all_to_all, listings, heatmap, records)
+    modules = (stragglers, bandwidth, all_to_all, listings, heatmap, records, peers, meetings)
     return [table for module in modules for table in module.TABLES]
 
 

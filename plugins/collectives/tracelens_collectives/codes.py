@@ -10,7 +10,7 @@ UNKNOWN_SPLITS = Code(
 POINT_TO_POINT = Code(
     "point_to_point",
     "info",
-    "Sends and receives are listed, but not matched, and count towards no straggler.",
+    "Sends and receives have no partner in these traces, so all their time counts as transfer.",
 )
 NO_WIDE_COLUMNS = Code(
     "no_wide_columns",

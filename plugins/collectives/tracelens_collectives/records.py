@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_collectives import columns as c
+from tracelens_collectives.launch_context import from_annotations, passes
 from tracelens_collectives.operations import UNKNOWN, operation_in
 from tracelens_core import Column, NotApplicable, Report, Role, Table, dtype_of, intervals
 from tracelens_core.arrays import Ints, gather, lookup, objects
@@ -15,7 +16,7 @@ from tracelens_core.op_columns import DEVICE
 
 SPENT = "spent_ns:"
 IDLE, COPIES, COMMUNICATION = "idle", "copies", "communication"
-NEEDS = ("collective_kinds", "collective_events", "collective_hosts")
+NEEDS = ("collective_kinds", "collective_events", "collective_hosts", "collective_peers")
 
 _RECORDED = {
     "group": c.GROUP.name,
@@ -47,6 +48,10 @@ def kernels(report: Report) -> pd.DataFrame:
         raise NotApplicable("the trace has no communication kernels")
     events = events.sort_values(["end", "start"])
     table = _metadata(report, events.index.to_numpy())
+    for field, values in from_annotations(report, events["launch"].to_numpy()).items():
+        known = table[_RECORDED[field]]
+        table[_RECORDED[field]] = known.where(known.notna(), pd.Series(values, dtype=known.dtype))
+    table["row"], table["launch"] = events.index.to_numpy(), events["launch"].to_numpy()
     for column in ("device", "stream", "start", "end"):
         table[column] = events[column].to_numpy()
 
@@ -93,6 +98,12 @@ def collective_kinds(report: Report) -> pd.DataFrame:
     groups = _groups(report, table)
     table["group"] = pd.Series([group for group, _ in groups], dtype=object)
     table["members"] = pd.Series(objects(members for _, members in groups))
+    side = report.trace.side.get("collectives", pd.DataFrame())
+    described = (
+        side.reindex(columns=["group", "group_description"]).dropna().drop_duplicates("group")
+    )
+    purposes = dict(zip(described["group"], described["group_description"], strict=True))
+    table["purpose"] = pd.Series(objects(map(purposes.get, table["group"])))
     return table
 
 
@@ -155,6 +166,8 @@ def _on_device(report: Report, own: pd.DataFrame) -> pd.DataFrame:
             "duration_ns": end - start,
             "hidden_ns": hidden,
             "share": share,
+            "uid": report.trace.uid[own["row"]],
+            "pass": passes(report, own["launch"].to_numpy()),
         }
         | {SPENT + part: time for part, time in spent.items()}
     )
@@ -168,6 +181,7 @@ def collective_hosts(report: Report) -> pd.DataFrame:
         "window_start_ns": trace.window[0],
         "window_ns": trace.window[1] - trace.window[0],
         "gpus": len(trace.devices),
+        "steps": len(report.steps),
     }
     return pd.DataFrame([row])
 
@@ -189,6 +203,7 @@ TABLES = (
             Column("operation", "", "The kind of collective, in one spelling; empty if unknown."),
             Column("group", "", "The recorded group, else the only one on the same stream."),
             Column("members", "", "That group's members, if all are known."),
+            Column("purpose", "", "That group's description."),
         ),
         collective_kinds,
         on_request=True,
@@ -203,6 +218,8 @@ TABLES = (
             Column("duration_ns", "ns", "Its length."),
             Column("hidden_ns", "ns", "The part of it during which compute ran."),
             Column("share", "fraction", "Its share of its time, where collectives overlap."),
+            Column("uid", "", "Its position among the file's events."),
+            Column("pass", "", "0 in a forward pass, 1 after that, and -1 if that is not known."),
             Column(f"{SPENT}*", "ns", "Time of one kind, from the end of the one before to its."),
         ),
         collective_events,
@@ -217,6 +234,7 @@ TABLES = (
             Column("window_start_ns", "ns", "The start of its window, from its origin."),
             Column("window_ns", "ns", "The window's length."),
             Column("gpus", "", "The devices that it lists."),
+            Column("steps", "", "Its number of steps."),
         ),
         collective_hosts,
         on_request=True,

@@ -22,13 +22,23 @@ def run_table(
     columns: tuple[Column, ...],
     build: Callable[[Run], pd.DataFrame],
     preview: tuple[str, ...] = (),
+    reads: tuple[str, ...] = (),
 ) -> Table:
     """A table over all ranks, or over the devices of one trace."""
 
     def built(report: Report) -> pd.DataFrame:
         return build(report.cached(Run))
 
-    return Table(name, description, columns, built, scope="any", needs=NEEDS, preview=preview)
+    return Table(
+        name,
+        description,
+        columns,
+        built,
+        scope="any",
+        needs=(*NEEDS, *reads),
+        reads=reads,
+        preview=preview,
+    )
 
 
 def ranked_table(report: Report, name: str) -> pd.DataFrame:
@@ -103,7 +113,6 @@ class Run:
         number = np.full(len(events), -1)
         number[grouped] = np.unique(key[grouped], return_inverse=True)[1]
         events["collective"] = number
-        codes.POINT_TO_POINT.record(self.report.diagnostics, count=(~grouped).sum())
         # The index stays that of `collective_events`: by member, then by end.
         return events.drop(columns="sequence").sort_values(["collective", "member"])
 

@@ -14,6 +14,8 @@ from tracelens_core.op_columns import DEVICE, RANK
 OTHER_COMMUNICATION = "other communication"
 # Standard deviations beyond what the latest of so many members would reach by chance.
 _MARGIN = 2
+_CAUSE_COLUMNS = ["member", "part", "own", "peers"]
+REPLAYED = ("job", "job_ranks")
 
 
 class Findings(NamedTuple):
@@ -47,8 +49,21 @@ def _stalls(run: Run) -> pd.Series:
     return stall * run.recorded("share", events)
 
 
+def _replayed(run: Run) -> pd.Series | None:
+    """The stragglers' costs by a replay of the whole job, which tells a root from its victims."""
+    ranks = None if run.several_devices else run.report.get("job_ranks")
+    if ranks is None:
+        return None
+    named = ranks[ranks["is_straggler"] & (ranks["cost_pct"] >= run.options.straggler_min_pct)]
+    return (
+        (1e3 * run.members["rank"].map(named.set_index("rank")["cost_us"])).dropna().astype(float)
+    )
+
+
 def findings(report: Report) -> Findings:
     run = report.cached(Run)
+    if (replayed := _replayed(run)) is not None and not run.events["compared"].any():
+        return Findings(replayed, pd.DataFrame(columns=_CAUSE_COLUMNS))
     events, stall = run.compared, _stalls(run)
     member, by_collective = events["member"], stall.groupby(events["collective"])
     peers_mean = (by_collective.transform("sum") - stall) / (by_collective.transform("size") - 1)
@@ -71,12 +86,13 @@ def findings(report: Report) -> Findings:
         if excess > 0 and excess >= least:
             cost[suspect] = excess
     costs = pd.Series(cost, dtype=float).sort_values(ascending=False, kind="stable")
+    costs = costs if replayed is None else replayed
+    main_group = main_group[costs.index.intersection(main_group.index)]
     causes = [
         _causes(run, int(groups.iloc[0]), groups.index)
-        for _, groups in main_group.loc[costs.index].groupby(main_group)
+        for _, groups in main_group.groupby(main_group)
     ]
-    columns = ["member", "part", "own", "peers"]
-    return Findings(costs, pd.concat(causes) if causes else pd.DataFrame(columns=columns))
+    return Findings(costs, pd.concat(causes) if causes else pd.DataFrame(columns=_CAUSE_COLUMNS))
 
 
 def _causes(run: Run, group: int, stragglers: pd.Index) -> pd.DataFrame:
@@ -125,8 +141,9 @@ def straggler_causes(run: Run) -> pd.DataFrame:
 
 
 def straggler_summary(run: Run) -> pd.DataFrame:
-    by_member, found = run.compared.groupby("member"), run.collectives
-    count = by_member.size()
+    events = run.compared if _replayed(run) is None else run.events[run.events["compared"]]
+    by_member, found = events.groupby("member"), run.collectives
+    count = by_member.size() if len(events) else pd.Series(0, run.members.index)
     skewed = found[found["last_start"] > found["first_start"]]
     last, first = (
         skewed[name].value_counts().reindex(count.index, fill_value=0) for name in ("last", "first")
@@ -135,7 +152,12 @@ def straggler_summary(run: Run) -> pd.DataFrame:
     members = run.members.loc[count.index]
     causes = run.report["straggler_causes"].drop_duplicates(["rank", "device"])
     causes = members.merge(causes[causes["excess_us"] > 0], how="left").set_axis(count.index)
-    wait, duration = by_member["wait"].sum() / 1e3, by_member["duration"].sum() / 1e3
+    wait, duration = (
+        by_member[name].sum().reindex(count.index, fill_value=0) / 1e3
+        for name in ("wait", "duration")
+    )
+    job = run.report.get("job") if _replayed(run) is not None else None
+    whole_ns = run.hosts["window_ns"].median() if job is None else 1e3 * job["baseline_us"].iloc[0]
     table = pd.DataFrame(
         {
             RANK.name: members["rank"],
@@ -150,7 +172,7 @@ def straggler_summary(run: Run) -> pd.DataFrame:
             "total_transfer_time_us": duration - wait,
             "is_straggler": cost.notna(),
             "cost_us": cost / 1e3,
-            "cost_pct": 100 * cost / run.hosts["window_ns"].median(),
+            "cost_pct": 100 * cost / whole_ns,
             "cause": causes["part"],
             "cause_excess_us": causes["excess_us"],
             DEVICE.name: members["device"],
@@ -177,20 +199,23 @@ TABLES = (
             Column("total_nccl_dur_us", "µs", "Their summed duration."),
             c.NODE_ID,
             Column("total_transfer_time_us", "µs", "That duration less the waiting."),
-            Column("is_straggler", "", "Whether it is later than jitter explains, at a real cost."),
+            Column(
+                "is_straggler", "", "Whether it is the root of the others' waiting, at a real cost."
+            ),
             Column(
                 "cost_us",
                 "µs",
-                "For a straggler, how much longer its peers stall in collectives: the most that "
-                "the window could shrink. The costs of several stragglers do not add up.",
+                "For a straggler, what the steady part gains if the stragglers keep pace. With no "
+                "replay of the job, how much longer its peers stall. Costs do not add up.",
             ),
-            Column("cost_pct", "%", "That cost as a share of the ranks' median window."),
+            Column("cost_pct", "%", "That cost as a share of the time."),
             Column("cause", "", f"What it spends most extra time on: {_PART}"),
             Column("cause_excess_us", "µs", "How much more than its peers."),
             DEVICE,
         ),
         straggler_summary,
         preview=("total_wait_time_us", "times_arrived_last", "is_straggler", "cost_us", "cause"),
+        reads=REPLAYED,
     ),
     run_table(
         "straggler_causes",
@@ -204,5 +229,6 @@ TABLES = (
             DEVICE,
         ),
         straggler_causes,
+        reads=REPLAYED,
     ),
 )

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from tracelens_collectives import codes
 from tracelens_collectives.listings import WITHIN
+from tracelens_collectives.parallelism import parallelism
 from tracelens_collectives.records import COPIES, IDLE, NEEDS
 from tracelens_collectives.run import Run
-from tracelens_collectives.stragglers import OTHER_COMMUNICATION, findings
+from tracelens_collectives.stragglers import OTHER_COMMUNICATION, REPLAYED, findings
 from tracelens_core import Headline, Metric, Report, Section
+from tracelens_core.cells import records
 from tracelens_core.text import format_time, listing
 
 _MAX_CAUSES = 3
@@ -18,6 +20,7 @@ _WORDING = {IDLE: "idle", COPIES: "in copies", OTHER_COMMUNICATION: "in other co
 def metrics(report: Report) -> Iterator[Metric]:
     run = report.cached(Run)
     _note_doubts(report)
+    yield Metric("parallelism", None if run.several_devices else parallelism(run))
     table = report["straggler_summary"]
     yield Metric("collectives_matched", int((run.collectives["present"] > 1).sum()))
     yield Metric("collectives_unmatched", len(report["unmatched_collectives"]))
@@ -61,6 +64,7 @@ def _note_doubts(report: Report) -> None:
 
 
 def section(report: Report) -> str:
+    report = report._recorded
     run, table = report.cached(Run), report["straggler_summary"]
     wait, transfer = (
         format_time(table[f"total_{part}_time_us"].mean()) for part in ("wait", "transfer")
@@ -68,6 +72,17 @@ def section(report: Report) -> str:
     who = "GPU" if run.several_devices else "rank"
     split = f"On average a {who} waits {wait} and transfers {transfer}."
     members = report.cached(findings).cost.index
+    if (job := report.get("job")) is not None and not run.several_devices:
+        (row,) = records(job)
+        shares = (
+            f"Communication is {row['waiting_pct']:.0f}% of the time waiting for other ranks, and "
+            f"{row['transfer_pct']:.0f}% transfer."
+        )
+        skew = (
+            f"Another {row['skew_pct']:.0f}% is start skew: the ranks began to record at "
+            "different times." * (row["skew_pct"] >= 1)
+        )
+        return " ".join(filter(None, [row["finding"] or "None that matters.", shares, skew]))
     if members.empty:
         return f"None that matters. {split}"
     first, (label, *others) = table.iloc[0], map(run.label, members)
@@ -96,6 +111,8 @@ def _why(report: Report, rank: int, device: int) -> str:
 
 
 PARTS: list[Headline | Section] = [
-    Headline(metrics, scope="any", needs=NEEDS),
-    Section("Straggler", section, order=30, id="straggler", scope="any", needs=NEEDS),
+    Headline(metrics, scope="any", needs=(*NEEDS, *REPLAYED)),
+    Section(
+        "Straggler", section, order=30, id="straggler", scope="any", needs=("straggler_summary",)
+    ),
 ]
