@@ -289,3 +289,22 @@ def test_a_run_with_no_gpu_is_told_of_its_loader():
     (fix,) = fixes(analyse(builder.build(), plugins=PLUGINS)).values()
     # A twentieth of the loader's 400 µs stays, and the other 600 take 2% longer.
     assert fix["predicted_gain_pct"] == pytest.approx((1000 - 20 - 612) / 10)
+
+
+def test_a_sync_that_only_exposes_a_fault_does_not_go_before_it():
+    def body(loop, number):
+        loop.kernels(10, 900)
+        loop.item()
+        if number % 5 == 4:
+            loop.work("<built-in function collect>", 30_000)
+
+    found = fixes(looped(body, 12).report())
+    assert next(iter(found)) == "garbage_collection" and "blocking_sync" not in found
+
+
+def test_a_large_blocking_upload_from_pinned_memory_is_to_be_overlapped():
+    def body(loop, _):
+        loop.copy(PINNED, 6000, blocking=True)
+        loop.kernels(10, 900)
+
+    assert next(iter(fixes(looped(body).report()))) == "copy_overlap"

@@ -232,3 +232,19 @@ def test_the_verdicts_figures_are_those_of_the_bar(run_cli, tmp_path):
     assert "the GPU is idle 67% of the time" in summary["verdict"]
     assert summary["steady_idle_us"] / summary["steady_us"] == pytest.approx(0.667, abs=0.005)
     assert summary["window_us"] > 300_000 > summary["steady_us"]
+
+
+@pytest.mark.parametrize("kind", ["allocation", "checkpoint", "slow_step"])
+def test_a_one_off_of_many_short_gaps_is_left_out(kind):
+    def body(loop, number):
+        gpu_bound(loop)
+        if number == 3:
+            with loop.frame(
+                "torch/serialization.py(1): save" if kind == "checkpoint" else "t.py(1): f"
+            ):
+                for _ in range(100):
+                    loop.call("cudaMalloc" if kind == "allocation" else "cudaGetDevice", 600)
+                    loop.item()
+
+    assert looped(body).report()["stalls"]["kind"].tolist() == [kind]
+    assert conclusions(looped(body)) == conclusions(looped(gpu_bound))

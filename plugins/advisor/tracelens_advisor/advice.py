@@ -43,8 +43,8 @@ def _system_findings(report: Report) -> Iterator[Finding]:
     lost = stalls[stalls["kind"] == StallKind.LOST_RECORDS]
     # Where records were lost the GPU only seems to be idle, and a small rest is no fair sample.
     if lost["left_out"].all() and lost["share_pct"].sum() < _MOST_PCT:
-        yield from idle.findings(report)
-        yield from launching.findings(report, report.cached(Setting.of))
+        yield from (causes := list(idle.findings(report)))
+        yield from launching.findings(report, report.cached(Setting.of), causes)
         unknown = idle.unknown_idle(report)
         if found := traffic.migrations(report, unknown.time_us if unknown else 0) or unknown:
             yield found

@@ -40,6 +40,14 @@ def gpu_us(report: Report, rows: Ints) -> float:
     return float(report.trace.duration[rows].sum() / 1e3 / len(report.work.timelines))
 
 
+def host_us(report: Report, rows: Ints) -> float:
+    """Without what lies before the window: a wait for earlier work, which is left out."""
+    start, end = (
+        time[rows].clip(*report.trace.window) for time in (report.trace.start, report.trace.end)
+    )
+    return float((end - start).sum() / 1e3)
+
+
 def named(report: Report, test: Callable[[str], object], *kinds: Kind) -> Ints:
     """The events of these kinds, within the selection, whose names pass a test."""
     trace = report.trace

@@ -21,7 +21,7 @@ def plan(report: Report) -> pd.DataFrame:
             break
         changes.append(fix.change)
         together = Change.of_all(changes)
-        gain = together.gain(report) or fix.gain
+        gain = (number > 1 and together.gain(report)) or fix.gain
         step_us = evidence.window_us(report) / evidence.steps(report) * (1 - gain.likely / 100)
         rows.append(
             {"fixes": number, "fix_code": fix.fix_code, **gain_columns(gain)}

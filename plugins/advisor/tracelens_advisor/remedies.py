@@ -70,8 +70,17 @@ KEEP_ON_DEVICE = Remedy(
     "Keep these values on the GPU, and read them back only every so many steps.",
     EDIT,
     "Code that branches on a value, or takes a size from it, must be rewritten without it.",
-    "total += loss.detach()  # in place of .item(), .tolist() or .cpu()",
+    "total += loss.detach()  # in place of loss.item()",
     "losses.append(loss)  # in place of float(loss)",
+)
+KEEP_SIZES_ON_DEVICE = KEEP_ON_DEVICE._replace(
+    pytorch="kept.append(tensor.detach())  # in place of .cpu() or .tolist(); pad to fixed sizes"
+)
+FIX_THE_SHAPE = Remedy(
+    "Use an op whose result has a fixed shape, so that the host need not ask for its size.",
+    EDIT,
+    "It then works on all elements, and not only on the chosen ones.",
+    "torch.where(mask, x, 0)  # in place of x[mask] or nonzero()",
 )
 DROP_SYNC = Remedy(
     "Remove the explicit sync from the loop.",
@@ -200,9 +209,32 @@ BUCKET = Remedy(
     "DistributedDataParallel(model, bucket_cap_mb=25, gradient_as_bucket_view=True)",
 )
 OVERLAP = Remedy(
-    "Overlap collectives with compute, or send less. Analyse all ranks together first, to rule "
-    "out a straggler.",
+    "Overlap collectives with compute, or send less.",
     REWORK,
     "A collective that runs beside compute slows it down.",
-    "work = dist.all_reduce(tensor, async_op=True); ...; work.wait()",
+    "work = collective(..., async_op=True); other_work(); work.wait()",
+)
+
+
+CHECK_THE_RANK = Remedy(
+    "Check its input, its host's load and its GPU's clocks, and balance the work.",
+    SETTING,
+    "If it follows the machine and not the rank's number, the hardware is at fault.",
+)
+MOVE_LAYERS = Remedy(
+    "Move layers from this stage to the others. The first and last also hold the embedding and "
+    "the loss.",
+    SETTING,
+    "Layers move whole, so the stages may not come out even.",
+)
+EVEN_OUT = Remedy(
+    "Give the ranks like work in each step: sort or pack sequences by length, and collect "
+    "garbage on all ranks at once.",
+    EDIT,
+    "Sorting changes the order of the samples.",
+)
+SHRINK_BUBBLE = Remedy(
+    "Use more micro-batches a step, or an interleaved schedule.",
+    EDIT,
+    "Smaller micro-batches use the GPU less well, and interleaving sends more.",
 )

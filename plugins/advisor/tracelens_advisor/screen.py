@@ -38,11 +38,19 @@ def of_run(report: Report) -> str:
 
 def plan(report: Report) -> str:
     (last,) = records(report["plan"].tail(1))
-    made = "Fix 1 saves" if last["fixes"] == 1 else f"Fixes 1 to {last['fixes']} together save"
+    made = ("Fix 1 saves", "Fixes 1 and 2 together save", "Fixes 1 to 3 together save")[
+        last["fixes"] - 1
+    ]
     what = "A step" if len(report.steps) else "The steady part"
+    apart = sum(
+        fix.gain.likely for fix in report.cached(Advice).worthwhile[: last["fixes"]] if fix.gain
+    )
+    why = ", more than apart, since each alone leaves another limit" * (
+        last["predicted_gain_pct"] > apart + MIN_GAIN_PCT
+    )
     return (
-        f"{made} {gain_in(last)}. {what} then takes {format_time(last['step_us'])}, limited by "
-        f"{last['limit']}."
+        f"{made} {gain_in(last)}{why}. {what} then takes {format_time(last['step_us'])}, limited "
+        f"by {last['limit']}."
     )
 
 

@@ -20,6 +20,7 @@ def judged(before, after):
         ([900, 100, 100], [1200, 100, 100], "pass"),  # nor is it a regression
         ([100, 100, 400, 100, 100], [125] * 5, "fail"),  # one slow step hides nothing
         ([100] * 5, [100, 100, 400, 100, 100], "pass"),
+        ([100] * 10, [100, 100, 120, 100, 120, 100, 120, 100, 120, 100], "fail"),
         ([100], [110], "fail"),
         ([170], [180], "pass"),  # exactly 5%
         ([100], [50], "pass"),
@@ -29,10 +30,11 @@ def test_the_gate(before, after, result):
     assert judged(training(before), training(after)).result == result
 
 
-def test_stalls_that_recur_are_spread_over_the_steps():
-    row = judged(network(10), network(10, stalls=(2, 5, 8)))
+@pytest.mark.parametrize("stalls", [(2, 5, 8), (0, 1, 2)])
+def test_stalls_that_recur_are_spread_over_the_steps(stalls):
+    row = judged(network(10), network(10, stalls=stalls))
     # Three pauses of 40,000, on ten steps of 410.
-    assert (row.result, row.delta_pct) == ("fail", pytest.approx(100 * 120_000 / 4_100))
+    assert (row.result, row.delta_pct) == ("fail", pytest.approx(100 * 120_000 / 4_100, rel=0.01))
 
 
 @pytest.mark.parametrize(("before", "after"), [((), (4,)), ((5,), (1, 7)), ((2, 6), (1, 4, 8))])

@@ -16,8 +16,10 @@ from tracelens_diff.partition import IDLE
 from tracelens_diff.sides import Side
 
 PASS, FAIL, NOISE, CANNOT_JUDGE = "pass", "fail", "within noise", "cannot judge"
-# A step this many times as long as the median is no part of the scatter around that.
-_STALLED = 1.25
+# A step is no part of the scatter around the median if it is beyond it by three standard
+# deviations,
+# taken from the median deviation, and by 2%; and in any case by a quarter.
+_DEVIATIONS, _LEAST, _MOST = 3 * 1.4826, 0.02, 0.25
 # A median scatters more than a mean does: its variance is π/2 times as large.
 _OF_A_MEDIAN = np.pi / 2
 # Two recordings of one run can differ by a stall, and stalls differ in length.
@@ -35,7 +37,8 @@ def check_limits(options: DiffOptions, components: set[str], notes: Diagnostics)
 def typical_step(steps: pd.DataFrame) -> tuple["pd.Series[float]", "pd.Series[float]"]:
     """The median, and what slow steps add to it if they recur, spread over all steps."""
     median = steps.median()
-    is_slow = steps > _STALLED * median
+    scatter = _DEVIATIONS * (steps - median).abs().median()
+    is_slow = steps > median + scatter.clip(_LEAST * median, _MOST * median)
     recurs = (is_slow.sum() > 1) | (len(steps) <= ENOUGH_STEPS)
     spread = (steps - median).where(is_slow).sum() * recurs / len(steps)
     return median + spread, _OF_A_MEDIAN * steps.where(~is_slow).var() / (~is_slow).sum()

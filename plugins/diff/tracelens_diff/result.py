@@ -41,6 +41,7 @@ class Change:
     sides: tuple[Side, Side]
     total: pd.DataFrame
     components: pd.DataFrame
+    typical: pd.DataFrame  # the total, as the gate takes it
     gate: pd.DataFrame
     steps: tuple[float, float]
     samples: tuple[float, float]
@@ -145,6 +146,7 @@ class Diff:
                 Change(
                     (sides[0], side),
                     *changes.changes(pair),
+                    changes.changes(pair, gate.typical_step)[0],
                     gate.gate(both, pair, options, objection),
                     steps,
                     (samples[0], samples[number]) if samples else (1, 1),

@@ -14,15 +14,18 @@ from tracelens_diff.sides import Side
 
 _DAMAGE = {
     core_codes.PARTIAL_TRACE.name: "is cut short",
+    core_codes.LOST_GPU_RECORDS.name: "has lost GPU records",
     core_codes.DAMAGED_CONTAINER.name: "is damaged",
     core_codes.UNFINISHED_DATABASE.name: "is cut short",
 }
 # Fusing changes the sizes of some products, as of attention's. Another model changes nearly all.
-_SOME, _MOST, _NEARLY_ALL = 0.25, 0.5, 0.9
+_A_LITTLE, _SOME, _MOST, _NEARLY_ALL = 0.1, 0.25, 0.5, 0.9
 # Counts and grids that differ by more than this factor are not those of the same work.
 _ALIKE = 1.25
 # With no kernel in common, only so great a difference in matrix calls is not put down to fusing.
 _UNLIKE = 3
+# Recomputing a forward pass adds a third, and is a regression like any other.
+_MORE_WORK = 1.5
 _PER_SAMPLE = "To compare batches of unlike size, give --samples"
 
 
@@ -32,8 +35,8 @@ def objection(sides: Sequence[Side], pair: Pair, *, per_sample: bool) -> str | N
     for side, has_events in zip(sides, on_gpu, strict=True):
         if any(on_gpu) and not has_events:
             return f"{side.name} has no GPU events"
-        notes = side.table("diagnostics", text=["code"])
-        for code in () if notes is None else notes["code"]:
+        notes = side.table("diagnostics", text=["code", "severity"])
+        for code in () if notes is None else notes["code"][notes["severity"] == "warning"]:
             if code in _DAMAGE:
                 return f"the file of {side.name} {_DAMAGE[code]}"
     if not pair.has_like_steps:
@@ -131,9 +134,14 @@ def _forms(text: str, *, loosely: bool) -> set[frozenset[str]]:
 def _counts(names: Sequence[str], works: Sequence[pd.DataFrame]) -> str | None:
     """Fusing removes some kernels, and leaves the others' counts. Less work lowers them all."""
     by_matrices = all(work["share"][work["is_matrix"]].sum() > _SOME for work in works)
+    rest = _side_by_side(
+        [w[~w["is_matrix"]].groupby("kernel")[["calls", "share"]].sum() for w in works]
+    )
+    if by_matrices and rest["share_0"].sum() > _A_LITTLE and not _mostly_differ(rest, "calls"):
+        return None
     works = [work[work["is_matrix"]] if by_matrices else work for work in works]
     before, after = (work["calls"].sum() for work in works)
-    if not before or not after or _factor(after / before) <= _ALIKE:
+    if not before or not after or 1 / _ALIKE <= after / before <= _MORE_WORK:
         return None
     key = (
         "sizes" if by_matrices and all(work["sizes"].notna().any() for work in works) else "kernel"

@@ -88,8 +88,11 @@ def _verdict(diff: Diff, change: Change) -> str:
     size = "" if total["delta_pct"] is None else f"{abs(total['delta_pct']):.1f}% "
     text = f"{size}{'slower' if delta > 0 else 'less time'}: {format_time(before)} to "
     text += f"{format_time(after)} {basis} ({format_change(delta)})."
-    if noise := total["noise_us"]:
-        within = "within" if abs(delta) <= noise else "beyond"
+    (typical,) = records(change.typical)
+    if abs((typical["delta_pct"] or 0) - (total["delta_pct"] or 0)) >= 1:
+        text += f" The median step, with stalls that recur, changed by {_share(typical) or '0%'}."
+    if noise := typical["noise_us"]:
+        within = "within" if abs(typical["delta_us"]) <= noise else "beyond"
         text += f" That is {within} the steps' noise, ±{format_time(noise)}."
     return text
 

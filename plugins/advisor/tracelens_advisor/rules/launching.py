@@ -2,7 +2,7 @@
 ahead, or the step from being captured.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -29,7 +29,8 @@ _LEFT_BY_FUSING: Left = (0.9, 0.65, 0.3)
 _INSIDE = 0.1
 
 
-def findings(report: Report, setting: Setting) -> Iterator[Finding]:
+def findings(report: Report, setting: Setting, causes: Sequence[Finding]) -> Iterator[Finding]:
+    """`causes` are the findings about what else the host does while the GPU is idle."""
     if "idle_attribution" not in report:
         return
     copies = report.cached(transfers).get(CopyDirection.DEVICE_TO_HOST, np.empty(0, np.int64))
@@ -56,6 +57,11 @@ def findings(report: Report, setting: Setting) -> Iterator[Finding]:
         words = f"{overhead.evidence} Its gain comes on top of removing the read-backs."
         yield attrs.evolve(overhead, needs=SYNC, evidence=words).rated(report, sync.change)
         return
+    # Without its sync the host runs ahead, which only hides such a fault. That should go first.
+    root = max(causes, key=lambda cause: cause.time_us, default=None)
+    if sync and sync.gain and root and root.gain and 2 * root.gain.likely > sync.gain.likely:
+        words = f"{sync.evidence} Its gain comes on top of the fix for: {root.title}."
+        sync = attrs.evolve(sync, needs=root.fix_code, evidence=words).rated(report, root.change)
     if sync and is_worth_listing(report, sync, MIN_HOST_GAIN_PCT):
         yield sync
     if overhead:
@@ -129,10 +135,13 @@ def _sync(report: Report, read_backs: Ints) -> Finding | None:
     calls = np.concatenate([kind[0] for kind in kinds])
     worst, _, _, remedy = max(kinds, key=lambda kind: trace.duration[kind[0]].sum())
     counts = " and ".join(evidence.count_each(report, count, noun) for _, count, noun, _ in kinds)
-    held_us = trace.duration[calls].sum() / 1e3
+    held_us = evidence.host_us(report, calls)
     # If it goes badly, only the half that hold the host up least can be removed.
     easy = calls[np.argsort(trace.duration[calls], kind="stable")[: len(calls) // 2]]
     idle_us = Gaps.of(report, IdleCause.BLOCKING_SYNC).time_us
+    place = evidence.place(report, worst)
+    if remedy == remedies.KEEP_ON_DEVICE:
+        remedy = _for_read_backs(report, worst)
     return system_finding(
         report,
         SYNC,
@@ -142,8 +151,17 @@ def _sync(report: Report, read_backs: Ints) -> Finding | None:
         cause="While the host waits for a result, it queues no further work.",
         remedy=remedies.SCHEDULE_AHEAD if generates_tokens(report) else remedy,
         change=Change(scaled=((calls, (1, 1, 0)),), unblocked=((easy, LOW), (calls, LIKELY))),
-        place=evidence.place(report, worst),
+        place=place,
     ).rated(report)
+
+
+def _for_read_backs(report: Report, calls: Ints) -> Remedy:
+    op = report.trace.names[
+        report.trace.name[report.tree.parent[calls[report.trace.duration[calls].argmax()]]]
+    ]
+    if "scalar" in op:
+        return remedies.KEEP_ON_DEVICE
+    return remedies.KEEP_SIZES_ON_DEVICE if "copy" in op else remedies.FIX_THE_SHAPE
 
 
 def _count_inside(report: Report, calls: Ints) -> int:

@@ -14,6 +14,7 @@ from tracelens_advisor.workload import labels, timeline_us, transfers
 from tracelens_core import Device, Kind, Report, Role, intervals
 from tracelens_core.arrays import Floats, Ints, gather, lookup, totals_by
 from tracelens_core.engine.copies import waiting_calls
+from tracelens_core.model import activities
 from tracelens_core.model.names import is_migration, is_pageable
 from tracelens_core.model.vocabulary import CopyDirection
 from tracelens_core.text import format_time
@@ -23,14 +24,13 @@ MAX_EXPOSED_PCT = 5
 _MAX_COPIES = 10
 _MIN_OVERLAP, _MIN_COMMUNICATION_US = 0.7, 100
 # Much of what is exposed has nothing to overlap with, or is a wait for another rank.
-_LEFT_BY_OVERLAP: Left = (1, 0.75, 0.2)
+LEFT_BY_OVERLAP: Left = (1, 0.75, 0.2)
 _LEFT_BY_A_STREAM: Left = (0.8, 0.3, 0)
 _LINK = "The link to the host is far slower than the GPU's memory."
 # What 16 lanes of PCIe 3, 4 and 5 deliver, by the compute capability that came with each.
 _LINK_GBPS = {7: 12, 8: 24, 9: 48}
 _COPY_LATENCY_NS, _SMALL_COPY_NS = 2_000, 10_000
 _ALL_REDUCE = re.compile(r"c10d::allreduce_$")
-_BACKWARD = re.compile(r"autograd::engine::evaluate_function|\w+Backward\d*$")
 # A model has hundreds of parameters, and a few dozen buckets. A bucket of 25 MB takes this long.
 _MANY_COLLECTIVES, _BUCKET_NS, _NEARLY_ALL = 50, 500_000, 0.9
 
@@ -48,7 +48,7 @@ def findings(report: Report) -> Iterator[Finding]:
     elif found := communication(
         *(time_us[n] for n in ("exposed_comm_time", "total_comm_time", "total_time"))
     ):
-        change = Change(scaled=((rows, _LEFT_BY_OVERLAP),))
+        change = Change(scaled=((rows, LEFT_BY_OVERLAP),))
         yield _located(report, attrs.evolve(found, change=change), rows)
 
 
@@ -62,7 +62,7 @@ def migrations(report: Report, idle_us: float) -> Finding | None:
         "Unified memory migrates pages",
         time_us + idle_us,
         evidence=(
-            f"There are {evidence.count_each(report, len(rows), 'migration')}, which take "
+            f"The run makes {evidence.count_each(report, len(rows), 'migration')}, which take "
             f"{evidence.time_each(report, time_us)}."
         ),
         cause="Each first touch of a page from the other side faults, and waits for the page.",
@@ -96,12 +96,15 @@ def _copies(report: Report, direction: str, rows: Ints) -> Finding | None:
         kind, remedy = "from pageable memory", remedies.MAKE_ON_DEVICE if is_small else remedies.PIN
         left = _left_by_pinning(report, pageable)
         change = Change(scaled=((pageable, np.stack([left, left, 0 * left])),), unblocked=unblocked)
-    elif (waits >= 0).any():
-        kind, remedy, change = "that block the host", remedies.UNBLOCK, Change(unblocked=unblocked)
     else:
         kind, remedy = "that compute does not hide", remedies.COPY_ASIDE
-        change = Change(scaled=((rows, _LEFT_BY_A_STREAM),))
-    held_us = trace.duration[waits[waits >= 0]].sum() / 1e3
+        change, simpler = (
+            Change(((rows, _LEFT_BY_A_STREAM),), (), unblocked),
+            Change(unblocked=unblocked),
+        )
+        if 2 * (simpler.saved_pct(report, LIKELY) or 0) > (change.saved_pct(report, LIKELY) or 0):
+            kind, remedy, change = "that block the host", remedies.UNBLOCK, simpler
+    held_us = evidence.host_us(report, waits[waits >= 0])
     held = f", and the host waits in them for {evidence.time_each(report, held_us)}" * bool(held_us)
     found = system_finding(
         report,
@@ -109,7 +112,7 @@ def _copies(report: Report, direction: str, rows: Ints) -> Finding | None:
         f"Uploads {kind}",
         times[1],
         evidence=(
-            f"There are {evidence.count_each(report, len(rows), 'upload')}. They take "
+            f"The run makes {evidence.count_each(report, len(rows), 'upload')}. They take "
             f"{evidence.time_each(report, times[0])}{held}."
         ),
         cause="A blocking upload waits for all work before it, so the host cannot run ahead."
@@ -143,7 +146,7 @@ def _bucketing(report: Report, collectives: Ints) -> Finding | None:
     calls = evidence.named(report, _ALL_REDUCE.match, Kind.OP)
     if len(calls) < _MANY_COLLECTIVES * evidence.steps(report) or not len(collectives):
         return None
-    backward = np.sort(trace.start[evidence.named(report, _BACKWARD.match, Kind.OP)])
+    backward = np.sort(trace.start[evidence.named(report, activities.BACKWARD.match, Kind.OP)])
     edges, time = report.steps.host_edges, trace.start[calls]
     begun = edges[np.searchsorted(edges[1:-1], time, side="right")]
     is_gradient = np.searchsorted(backward, time) > np.searchsorted(backward, begun)
@@ -163,7 +166,7 @@ def _bucketing(report: Report, collectives: Ints) -> Finding | None:
         "Gradients are reduced one by one",
         times["exposed_comm_time"],
         evidence=(
-            f"There are {evidence.count_each(report, len(calls), 'all-reduce')}. They take "
+            f"The run makes {evidence.count_each(report, len(calls), 'all-reduce')}. They take "
             f"{evidence.time_each(report, evidence.gpu_us(report, kernels))}, of which compute "
             f"hides {hidden:.0%}, and launching them takes the host "
             f"{evidence.time_each(report, host_us)}."
