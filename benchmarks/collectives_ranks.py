@@ -83,11 +83,11 @@ def rank_events(rank: int, size: int, times: np.ndarray, lost: int) -> list[dict
     return events
 
 
-def measure(folder: Path, output: Path) -> tuple[float, float, float]:
+def measure(folder: Path, output: Path, *flags: str) -> tuple[float, float, float]:
     """Wall and CPU seconds, and the peak of the summed memory of the command and its workers."""
     command = [sys.executable, "-m", "tracelens_core", "run", str(folder), "-o", str(output)]
     before = os.times()
-    seconds, peak = compare.measure(command)
+    seconds, peak = compare.measure([*command, *flags])
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user
     return seconds, cpu - before.children_system, peak

@@ -6,6 +6,7 @@ Like the first sample they are synthetic: no GPU was involved.
 |---|---|
 | `fixed.json.gz` | The first sample's run, with its three faults fixed |
 | `ranks/` | Four data-parallel ranks of that model, of which rank 2 prepares its batches itself |
+| `pipeline/` | A pipeline of three stages, of which the last has half as much work again |
 | `server/` | Steps of an inference server, annotated as vLLM's are, and the capture of its graph |
 """
 
@@ -19,6 +20,7 @@ from make_sample import BATCH, HEAD_WIDTH, HEADS, ROWS, STEPS, TOKENS, WIDTH, Ea
 
 HEADER = {"traceName": "synthetic: made by make_runs.py", "deviceProperties": [gpt.H100]}
 RANKS, STRAGGLER = 4, 2
+STAGE_LAYERS, MICRO_BATCHES = (4, 4, 6), 8
 LINK_BYTES_PER_US = 300e3
 REQUESTS, PROMPT, CONTEXT = 32, 2048, 2100
 SERVER_WIDTH, SERVER_HEADS, SERVER_LAYERS = 4096, 32, 8
@@ -102,6 +104,42 @@ def write_ranks(folder: Path) -> Path:
     return folder
 
 
+def transfer(runs: list[Eager], source: int, target: int) -> None:
+    """A send and its receive. Each starts when its rank is ready, and both end together."""
+    end = max(runs[source].gpu, runs[target].gpu) + 2 * ROWS * WIDTH / LINK_BYTES_PER_US
+    ends = {source: ("send", "Dst Rank", target), target: ("recv", "Src Rank", source)}
+    for rank, (name, key, peer) in ends.items():
+        run, args = runs[rank], {"Collective name": name, key: peer}
+        with run.span(run.trace.op, "record_param_comms", args=args):
+            launch = run.trace.launch(run.host, 4)
+            run.host += 4
+        start = max(run.gpu, run.host) + 1
+        run.trace.kernel("ncclDevKernel_SendRecv", start, end - start, launch=launch, args=args)
+        run.gpu = end
+
+
+def write_pipeline(folder: Path) -> Path:
+    """All micro-batches go forward, and then all go backward."""
+    runs, layers = [Eager() for _ in STAGE_LAYERS], list(enumerate(STAGE_LAYERS))
+    for step in STEPS:
+        with ExitStack() as steps:
+            for run in runs:
+                steps.enter_context(run.span(run.trace.annotation, f"ProfilerStep#{step}"))
+            for way, time in ((1, 400), (-1, 800)):
+                for _ in range(MICRO_BATCHES):
+                    for stage, count in layers[::way]:
+                        if 0 <= stage - way < len(runs):
+                            transfer(runs, stage - way, stage)
+                        for _ in range(count):
+                            runs[stage].op("aten::mm", [], "nvjet_tst_256x128_bf16", time)
+            for run in runs:
+                gpt.log_progress(run)
+    for rank, run in enumerate(runs):
+        job = {"backend": "nccl", "rank": rank, "world_size": len(runs)}
+        run.trace.write(folder / f"rank{rank}.json.gz", distributedInfo=job, **HEADER)
+    return folder
+
+
 def server_ops(tokens: int) -> list[tuple[str, list[Any], str, float]]:
     """The name, inputs, kernel and time of each op in a forward pass over so many tokens."""
     x, wide = [tokens, SERVER_WIDTH], [tokens, 3 * SERVER_WIDTH]
@@ -177,4 +215,5 @@ def write_server(folder: Path) -> Path:
 if __name__ == "__main__":
     print(write_fixed(Path("samples/fixed.json.gz")))
     print(write_ranks(Path("samples/ranks")))
+    print(write_pipeline(Path("samples/pipeline")))
     print(write_server(Path("samples/server")))

@@ -64,7 +64,7 @@ def test_a_slow_rank_is_named_and_no_other(tmp_path, seed, shape):
     assert stragglers(report) == [slow]
     real = job.length / Job(shape, seed=seed).length
     assert what_if(report, {f"rank:{slow}": 1 / factor}).speedup == pytest.approx(real, rel=0.03)
-    assert "straggler" in set(report["run_findings"]["fix_code"].head(2))
+    assert "straggler" in set(report["run_findings"]["fix_code"])
 
 
 @pytest.mark.parametrize(
@@ -185,3 +185,12 @@ def test_a_merged_file_is_its_ranks_alone_and_nothing_beside_them(run_cli, tmp_p
         report = analyse(given, plugins=PLUGINS, jobs=1)
         assert (report["ranks"]["rank"].tolist(), stragglers(report)) == ([0, 1, 2], [1])
     assert "merged" not in "".join(report["ranks"]["file"].str.rpartition("/")[2])
+
+
+def test_dask_gives_the_tables_of_the_local_pool(tmp_path):
+    Job(Shape(2, 1, 2), pace=lambda rank, _: 1.5 if rank == 3 else 1).write(tmp_path)
+    local = analyse(tmp_path, plugins=PLUGINS, jobs=2)
+    remote = analyse(tmp_path, plugins=[*PLUGINS, "dask"], executor="dask", jobs=1)
+    assert stragglers(remote) == [3]
+    for name in ("job", "job_ranks", "straggler_summary", "run_findings"):
+        assert remote[name].equals(local[name]), name

@@ -9,7 +9,7 @@ from tracelens_advisor import evidence
 from tracelens_advisor.advice import MIN_GAIN_PCT, Advice
 from tracelens_advisor.finding import HEURISTIC
 from tracelens_advisor.plan import FIXES
-from tracelens_advisor.ranks import worth
+from tracelens_advisor.ranks import STRAGGLER, worth
 from tracelens_advisor.tables import gain_columns, gain_in
 from tracelens_core import Report, Section
 from tracelens_core.cells import records
@@ -27,7 +27,7 @@ def of_trace(report: Report) -> str:
 
 def of_run(report: Report) -> str:
     fixes, window_us = records(report["run_findings"]), report["devices"]["window_us"].mean()
-    needed = {fix["needs"] for fix in fixes[: FIXES + 1]}
+    needed = {STRAGGLER, *(fix["needs"] for fix in fixes[: FIXES + 1])}
     shown = [
         fix
         for fix in fixes
@@ -65,7 +65,9 @@ def _lines(number: int, fix: dict[str, Any], window_us: float) -> Iterator[str]:
     else:
         lead = f"May save {gain}, at a guess" if fix["estimate"] == HEURISTIC else f"Saves {gain}"
     place = f" at {fix['place']}" if fix["place"] else ""
-    yield f"{number}. {lead}: {fix['title']}{place}. {fix['evidence']}"
+    # The title of a guess is all its evidence.
+    evidence = "" if fix["estimate"] == HEURISTIC else fix["evidence"]
+    yield f"{number}. {lead}: {fix['title']}{place}. {evidence}".rstrip()
     yield f"   {fix['action']} {fix['watch'] or ''}".rstrip()
     if fix["code"]:
         yield f"     {fix['code']}"

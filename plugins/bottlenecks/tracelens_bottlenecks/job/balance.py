@@ -13,7 +13,7 @@ import pandas as pd
 from tracelens_bottlenecks.job.joined import Job, trusted
 from tracelens_bottlenecks.job.outline import Part
 from tracelens_core import Report
-from tracelens_core.arrays import Floats, group_rows
+from tracelens_core.arrays import Floats, Ints, group_rows
 
 
 class Balance(NamedTuple):
@@ -38,17 +38,21 @@ class Balance(NamedTuple):
         piece, first = group_rows(like, job.rank[own], nodes["step"].to_numpy()[own])
         time = pd.Series(np.bincount(piece, job.work[own]))
         by_like = time.groupby(like[first])
-        # Of two, the faster shows what is possible.
-        median = by_like.quantile(0.5, interpolation="lower").to_numpy()[like[first]]
+        median = _median(time.to_numpy(), like[first])
         even = np.where(job.part[own][first] == Part.HOST, median, by_like.transform("mean"))
 
-        def with_pieces(times: Floats) -> Floats:
-            work, measured = job.work.copy(), time.to_numpy()[piece]
-            work[own] *= np.divide(times[piece], measured, np.ones(len(own)), where=measured > 0)
-            return work
-
+        shared_out = job.work.copy()
+        shared_out[own] *= (even / time.to_numpy().clip(1))[piece]
         on_device = job.steady & (job.part == Part.DEVICE)
-        paced = np.minimum(with_pieces(median), job.work)
+        # A pause lies in one place. What is slow throughout is made faster throughout.
+        paced: Floats = job.work.copy()
+        work = paced[own]
+        longest = np.lexsort((work, piece))[np.cumsum(np.bincount(piece)) - 1]
+        pause = work[longest] - _median(work[longest], like[first])
+        excess = (time - median).to_numpy().clip(0)
+        cut = np.minimum(pause.clip(0), excess)
+        work[longest] -= cut
+        paced[own] = work * (1 - (excess - cut) / (time.to_numpy() - cut).clip(1))[piece]
         totals, usual = (
             np.bincount(stage, work * on_device).clip(1) / _steady_steps(job)
             for work in (job.work, paced)
@@ -56,12 +60,18 @@ class Balance(NamedTuple):
         evened = np.where(on_device, (totals.mean() / totals)[stage], 1)
         hurried = (np.quantile(usual, 0.5, method="lower") / usual).clip(max=1)
         keeping_pace = paced * np.where(on_device, hurried[stage], 1)
-        return cls(paced, keeping_pace, with_pieces(even), evened, _even_transfers(job))
+        return cls(paced, keeping_pace, shared_out, evened, _even_transfers(job))
 
     @property
     def ideal(self) -> Floats:
         """With transfers as they were measured."""
         return self.within_stages * self.stage_factor
+
+
+def _median(times: Floats, like: Ints) -> Floats:
+    """For each, that of its like. Of two, the faster shows what is possible."""
+    medians = pd.Series(times).groupby(like).quantile(0.5, interpolation="lower")
+    return medians.to_numpy(np.float64)[like]
 
 
 def _steady_steps(job: Job) -> Floats:

@@ -69,8 +69,7 @@ class Blame(NamedTuple):
         if cost_pct < MIN_GAIN_PCT:
             return cls(slowdown, np.zeros_like(named), [], 0, 0, balance_gain_pct)
         likely_pct = cost_pct
-        # With one rank to a stage, it may as well be that rank's GPU which is slow.
-        if stages and (np.bincount(job.stage)[stages] > 1).all():
+        if stages:
             moved = np.where((named & ~whole)[job.rank], ideal, job.work) * balance.stage_factor
             likely_pct = min(job.gain_pct(moved), cost_pct)
         return cls(slowdown, named, stages, cost_pct, likely_pct, balance_gain_pct)

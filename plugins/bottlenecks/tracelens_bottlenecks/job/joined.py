@@ -109,9 +109,9 @@ class Job:
         ends = ends[ends["meeting"] >= 0]
         first = ends.sort_values("rank").groupby("meeting")[["rank", "step"]].transform("first")
         links = ends.assign(other=first["rank"], ahead=first["step"] - ends["step"])
-        links = links[links["other"] < links["rank"]].value_counts(["rank", "other", "ahead"])
+        votes = links[links["other"] < links["rank"]].value_counts(["rank", "other", "ahead"])
         shift = np.zeros(len(self.ranks), np.int64)
-        for rank, other, ahead in sorted(links.groupby(level=0).head(1).index):
+        for rank, other, ahead in sorted(votes.groupby(level=0).head(1).index):
             shift[rank] = shift[other] + ahead
         common: Ints = step + shift[self.rank]
         return common
