@@ -194,3 +194,22 @@ def test_dask_gives_the_tables_of_the_local_pool(tmp_path):
     assert stragglers(remote) == [3]
     for name in ("job", "job_ranks", "straggler_summary", "run_findings"):
         assert remote[name].equals(local[name]), name
+
+
+def test_a_pause_on_one_stage_of_a_pipeline_is_named(tmp_path):
+    job = Job(Shape(1, 1, 4), pause=lambda rank, _: 30_000 * (rank == 0))
+    report = reported(job, tmp_path)
+    real = 100 * (1 - Job(Shape(1, 1, 4)).length / job.length)
+    assert stragglers(report) == [0] and "on the host, in augment" in section(report, "straggler")
+    assert report["run_findings"]["predicted_gain_pct"][0] == pytest.approx(real, abs=1)
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_a_missing_rank_hides_no_straggler_and_stops_predictions(tmp_path, absent):
+    Job(Shape(2, 1, 3), pace=lambda rank, _: 1.6 if rank == 5 else 1).write(tmp_path)
+    (tmp_path / f"rank{absent}.json").unlink()
+    report = analyse(tmp_path, plugins=PLUGINS, jobs=1)
+    assert stragglers(report) == [5] and "Some ranks have no trace" in section(report, "straggler")
+    assert "data 2 × pipeline 3" in section(report, "heading")
+    with pytest.raises(InputError, match="some ranks have no trace"):
+        what_if(report, {"gpu": 0.5})

@@ -55,7 +55,7 @@ _ROOFLINE_BOUNDS = frozenset(bound.in_roofline for bound in (Bound.COMPUTE, Boun
 _PHASES = frozenset(map(str, Phase))
 _FINDING = (
     ("title", "evidence", "action", "predicted_gain_pct"),
-    ("place", "estimate", "gain_low_pct", "gain_high_pct", "code", "watch"),
+    ("place", "tier", "estimate", "gain_low_pct", "gain_high_pct", "code", "watch"),
 )
 
 SHARED = {
@@ -139,7 +139,7 @@ SHARED = {
         SharedTable(
             "job",
             "bottlenecks",
-            ("baseline_us", "imbalance", "balance_gain_pct", "bubble_pct"),
+            ("baseline_us", "imbalance_pct", "bubble_pct"),
             (
                 *("skew_pct", "waiting_pct", "transfer_pct", "finding", "error_pct"),
                 *("faster_kernels_gain_pct", "no_host_gain_pct", "no_transfer_gain_pct"),

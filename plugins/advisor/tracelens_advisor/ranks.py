@@ -49,7 +49,7 @@ def run_findings(report: Report) -> pd.DataFrame:
         peers = found[found["trace_rank"] != straggler["example_rank"]]
         usual = peers.groupby("category")["time_us"].sum() / (count - 1 or 1)
         excess = (own["time_us"] - own["category"].map(usual).fillna(0))[
-            (own["tier"] == SYSTEM) & (own["category"] != COMMUNICATION)
+            (own["tier"] == SYSTEM) & ~own["category"].isin([COMMUNICATION, OVERHEAD])
         ]
         for index in excess[excess >= straggler["time_us"] / 2].nlargest(1).index:
             (cause,) = records(found.loc[[index]])
@@ -104,8 +104,8 @@ def _of_the_job(job: dict[str, Any]) -> Iterator[dict[str, Any]]:
     faults = (
         (
             "imbalance",
-            "Ranks are late by turns",
-            job["balance_gain_pct"] * job["imbalance"],
+            "The ranks' work is uneven",
+            job["imbalance_pct"],
             remedies.EVEN_OUT,
             (0.3, 0.7, 1),
         ),
@@ -173,6 +173,7 @@ def _straggler(report: Report, job: dict[str, Any] | None) -> dict[str, Any] | N
         first, likely_pct = named[0], named[0]["likely_gain_pct"]
         evidence += f" The extra time is {first['late_in']}."
         if first["in_slow_stage"]:
+            evidence += " The likely gain is from sharing its work out."
             title, remedy = (
                 f"A pipeline stage is slow (rank{'s' * (len(ranks) > 1)} {listing(ranks)})",
                 remedies.MOVE_LAYERS,

@@ -45,7 +45,7 @@ def plan(report: Report) -> str:
     apart = sum(
         fix.gain.likely for fix in report.cached(Advice).worthwhile[: last["fixes"]] if fix.gain
     )
-    why = ", more than apart, since each alone leaves another limit" * (
+    why = ", more than apart, since each alone leaves another limit" * bool(
         last["predicted_gain_pct"] > apart + MIN_GAIN_PCT
     )
     return (

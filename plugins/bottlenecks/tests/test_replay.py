@@ -222,7 +222,11 @@ def ask(builder, capsys, tmp_path):
         path.write_text("a trace")
         given = what_if.make_context("what-if", [str(path), *arguments]).params
         what_if.callback(
-            Pipeline(["core", Reader(), *PLUGINS]), str(path), given["scales"], given["as_json"]
+            Pipeline(["core", Reader(), *PLUGINS]),
+            str(path),
+            given["scales"],
+            False,
+            given["as_json"],
         )
         return capsys.readouterr()
 
@@ -233,7 +237,7 @@ def test_the_command_prints_the_prediction(builder, ask):
     prepare_compute_fetch(builder)
     answer = json.loads(ask("--scale", "gpu=0.5", "--json").out)
     assert answer.pop("matched")[0]["calls"] == 2
-    assert answer == {"baseline_us": 600, "predicted_us": 375, "speedup": 1.6}
+    assert answer == {"baseline_us": 600, "predicted_us": 375, "speedup": 1.6, "error_pct": 0}
     assert "1.60× (-37.5% time)" in ask("--scale", "gpu=0.5").out
     assert "no blocking copies" in ask().out
 

@@ -71,7 +71,11 @@ class Causes(NamedTuple):
             strength[wins], within[wins] = value, found[wins]
         cause = np.array(numbers, np.int8)[strength]
         long = host.long_segments(_UNRECORDED_NS)
-        cause[long[(host.row[long] < 0) & (within[long] < 0)]] = NUMBER[IdleCause.UNKNOWN]
+        long = long[(host.row[long] < 0) & (within[long] < 0)]
+        # A range that holds little else says what the host did.
+        around = gather(trace.duration, host.within(trace.kind == Kind.ANNOTATION).at(long), -1)
+        is_named = (around > 0) & (around < 2 * (host.edges[long + 1] - host.edges[long]))
+        cause[long[~is_named]] = NUMBER[IdleCause.UNKNOWN]
         cause[_between_launches(report, cause == NUMBER[IdleCause.HOST_OVERHEAD])] = NUMBER[
             IdleCause.HOST_CODE
         ]

@@ -144,7 +144,7 @@ def test_kernels_without_metadata_use_their_op_or_their_stream(analyse):
     assert report["nccl_implicit_sync"]["Collective name"].tolist() == ["allreduce", "broadcast"]
 
 
-def test_sends_are_listed_but_not_matched(analyse):
+def test_sends_are_no_collectives_and_pair_with_what_ends_with_them(analyse):
     a, b = ranks = ranks_of(2)
     a.collective(5, 50, "send")
     b.collective(9, 50, "recv")
@@ -152,7 +152,7 @@ def test_sends_are_listed_but_not_matched(analyse):
     assert report["nccl_long"]["collective_id"].isna().all()
     assert report["unmatched_collectives"].empty
     assert "straggler_summary" not in list(report)
-    assert report["diagnostics"].set_index("code")["count"]["point_to_point"] == 2
+    assert report["collective_meetings"]["transfer_ns"].tolist() == [41_000, 41_000]
 
 
 def test_a_member_with_no_collectives_is_missing_from_all(analyse):

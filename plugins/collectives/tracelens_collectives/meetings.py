@@ -12,7 +12,7 @@ from tracelens_core.op_columns import RANK
 
 
 def collective_meetings(run: Run) -> pd.DataFrame:
-    events, linked = run.events.sort_index(), run.report.cached(pairs)
+    events, linked = run.events.sort_index(), run.report.cached(pairs).events
     first = events["collective"].max() + 1
     meetings = pd.concat(
         [

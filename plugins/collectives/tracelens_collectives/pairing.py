@@ -1,5 +1,7 @@
 """Which receive each send is for, and the pipelines that those transfers make."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -13,18 +15,30 @@ from tracelens_core.arrays import Ints
 _TOGETHER_NS = 100_000
 
 
-def pairs(report: Report) -> Ints:
-    """A row per transfer: its sending and its receiving kernel, by their index in `Run.events`."""
+class Pairs(NamedTuple):
+    """Each has a sender's column and a receiver's."""
+
+    events: Ints  # a row per transfer, with its kernels' indices in `Run.events`
+    ranks: Ints  # a row per link, also to a rank that has no trace
+
+
+def pairs(report: Report) -> Pairs:
     run = report.cached(Run)
     events = run.events[run.events["group"] < 0]
     events = events.assign(uid=run.recorded("uid", events), event=events.index)
     ends = events.merge(ranked_table(report, "collective_peers"), on=["rank", "uid"])
-    found = _by_peers(run, ends) if len(ends) else _by_time(run, events)
-    codes.POINT_TO_POINT.record(report.diagnostics, count=len(events) - len(np.unique(found)))
+    if len(ends):
+        found = _by_peers(run, ends)
+    else:
+        linked = _by_time(run, events)
+        found = Pairs(linked, np.unique(run.events["rank"].sort_index().to_numpy()[linked], axis=0))
+    codes.POINT_TO_POINT.record(
+        report.diagnostics, count=len(events) - len(np.unique(found.events))
+    )
     return found
 
 
-def _by_peers(run: Run, ends: pd.DataFrame) -> Ints:
+def _by_peers(run: Run, ends: pd.DataFrame) -> Pairs:
     members = zip(run.of_kind("members", ends), ends["peer"], strict=True)
     within = np.array([of[peer] if of and peer < len(of) else peer for of, peer in members])
     # Versions differ in whether they record the rank in the job or in the group.
@@ -36,7 +50,7 @@ def _by_peers(run: Run, ends: pd.DataFrame) -> Ints:
             partner = _partners(sends, receives)
             both = sends["event"].to_numpy()[partner], receives["event"].to_numpy()
             found.append(np.column_stack(both)[partner >= 0])
-    return np.concatenate(found)
+    return Pairs(np.concatenate(found), links[["source", "target"]].drop_duplicates().to_numpy())
 
 
 def _links(ends: pd.DataFrame, peer: Ints) -> pd.DataFrame:
@@ -86,10 +100,9 @@ def stages(report: Report) -> "pd.Series[int]":
     """By rank: its place among the ranks that transfers connect it with. All are 0 if there are
     no pipelines of one length.
     """
-    run = report.cached(Run)
-    ranks = run.hosts.index
-    linked = run.events["rank"].sort_index().to_numpy()[report.cached(pairs)]
-    left, right = ranks.get_indexer(pd.Index(np.unique(linked, axis=0).ravel())).reshape(-1, 2).T
+    links = report.cached(pairs).ranks
+    ranks = np.union1d(report.cached(Run).hosts.index, links)
+    left, right = np.searchsorted(ranks, links).T
     lowest, before = np.arange(len(ranks)), np.full(len(ranks), -1)
     while (lowest != before).any():
         before = lowest.copy()

@@ -30,7 +30,7 @@ def parallelism(run: Run) -> str | None:
         if stage.reindex(ranks).nunique() == 1 and (kind := _kind(run, own)):
             sizes[kind] = max(sizes[kind], len(ranks))
     # All ranks also reduce a loss or a norm, in a group that is no axis of its own.
-    everyone = max(len(run.hosts), *(len(ranks or ()) for ranks in run.groups["listed"]), 0)
+    everyone = max(len(stage), *(len(ranks or ()) for ranks in run.groups["listed"]), 0)
     sizes[DATA] = min(sizes[DATA], everyone // (max(sizes[TENSOR], 1) * sizes[PIPELINE]))
     return " × ".join(f"{kind} {sizes[kind]}" for kind in _ORDER if sizes[kind] > 1) or None
 

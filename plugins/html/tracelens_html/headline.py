@@ -161,7 +161,7 @@ def _figures(metrics: dict[str, Any], shares: list[Share]) -> Iterator[Figure]:
 def _finding(row: dict[str, Any]) -> Fix:
     action = " ".join(filter(None, (row["action"], row.get("watch"))))
     # An earlier release's report has no range: its gain may be a bound, or a guess.
-    qualifier = "up to"
+    qualifier = "up to" if row.get("tier") == "system" else ""
     if row.get("gain_low_pct") is not None:
         qualifier = f"{row['gain_low_pct']:.0f} to {row['gain_high_pct']:.0f}%, "
         qualifier += "perhaps" if row.get("estimate") == "heuristic" else "likely"

@@ -31,7 +31,7 @@ def analysis(report: Report) -> Analysis:
             row for row in records(report["run_findings"]) if row["category"] == STRAGGLER
         ]
         rank = stragglers[0]["example_rank"] if stragglers else report["advice_basis"]["rank"].min()
-        scope = f"These are the figures of rank {rank}, one of {len(report['ranks'])}."
+        scope = f"These are the figures of rank {rank:.0f}, one of {len(report['ranks'])}."
 
     def own(name: str) -> pd.DataFrame:
         table = report[name]
@@ -42,9 +42,8 @@ def analysis(report: Report) -> Analysis:
 
     (basis,), ops = records(own("advice_basis")), records(own("finding_ops"))
     found = [(row["rank"], _finding(row, ops)) for row in records(own("findings"))]
-    last = sum(one.tier == SYSTEM for _, one in found)
-    found += [(last + 1, _finding(row, [])) for row in stragglers]
-
+    found = [(place + len(stragglers) * (one.tier == SYSTEM), one) for place, one in found]
+    found[:0] = [(1, _finding(row, [])) for row in stragglers]
     summary = own("summary").dropna(subset="value")
     facts = dict(zip(summary["metric"], summary["value"], strict=True))
     platform = facts.get("arch") or facts.get("device_name") or UNKNOWN_PLATFORM

@@ -75,6 +75,19 @@ def _lead(work: Workload, free: Mask, estimate: str, ops: Columns) -> LazyFindin
     return LazyFinding.worth(closing(0).saved_pct(work.report, HIGH), saving_us, describe)
 
 
+def _as_recorded(work: Workload, ops: Columns) -> Columns:
+    """Efficiencies and scores are measurements, which cover the calls of the warm-up too."""
+    if work.report._recorded is work.report:
+        return ops
+    whole = work.report._recorded.cached(Workload).ops()
+    efficiency = gather(whole["efficiency_pct"], lookup(whole["key"], ops["key"]), np.nan)
+    efficiency = np.where(np.isnan(efficiency), ops["efficiency_pct"], efficiency)
+    return ops | {
+        "efficiency_pct": efficiency,
+        "saving_us": (1 - efficiency / 100).clip(0) * ops["share_us"],
+    }
+
+
 def _finding(
     work: Workload,
     estimate: str,
@@ -82,6 +95,7 @@ def _finding(
     closing: Callable[[float], Change],
     saving_us: float,
 ) -> Finding:
+    ops = _as_recorded(work, ops) if estimate == ROOFLINE else ops
     rows = as_records(ops)
     top = rows[0]
     name = top["name"] if top["has_op"] else wording.short_kernel(top["name"])

@@ -26,7 +26,8 @@ OVERHEAD, SYNC = "launch_overhead", "blocking_sync"
 _LEFT_BY_A_GRAPH: Left = (0.6, 0.2, 0)
 _LEFT_BY_FUSING: Left = (0.9, 0.65, 0.3)
 # A read-back with this share of its step's launches on either side lies inside the step.
-_INSIDE = 0.1
+_INSIDE = 0.2
+_MANY_NEW_SHAPES = 0.2
 
 
 def findings(report: Report, setting: Setting, causes: Sequence[Finding]) -> Iterator[Finding]:
@@ -115,7 +116,7 @@ def _shapes_vary(report: Report) -> bool:
     first = np.full(len(shapes), len(report.steps))
     np.minimum.at(first, shape, step)
     later = step > 0
-    return bool(later.any() and np.mean(first[shape[later]] == step[later]) > 2 * _INSIDE)
+    return bool(later.any() and np.mean(first[shape[later]] == step[later]) > _MANY_NEW_SHAPES)
 
 
 def _sync(report: Report, read_backs: Ints) -> Finding | None:
@@ -145,9 +146,9 @@ def _sync(report: Report, read_backs: Ints) -> Finding | None:
     return system_finding(
         report,
         SYNC,
-        "The host waits for the GPU",
+        "A blocking sync",
         idle_us,
-        evidence=f"It waits in {counts}, for {evidence.time_each(report, held_us)}.",
+        evidence=f"The host waits in {counts}, for {evidence.time_each(report, held_us)}.",
         cause="While the host waits for a result, it queues no further work.",
         remedy=remedies.SCHEDULE_AHEAD if generates_tokens(report) else remedy,
         change=Change(scaled=((calls, (1, 1, 0)),), unblocked=((easy, LOW), (calls, LIKELY))),

@@ -15,6 +15,9 @@ from tracelens_bottlenecks.job.outline import Part
 from tracelens_core import Report
 from tracelens_core.arrays import Floats, Ints, group_rows
 
+# A stretch this many times as long as the longest of its like is a pause.
+_A_PAUSE = 3
+
 
 class Balance(NamedTuple):
     """The work of each node of the Job, had it been balanced in some way."""
@@ -41,26 +44,25 @@ class Balance(NamedTuple):
         median = _median(time.to_numpy(), like[first])
         even = np.where(job.part[own][first] == Part.HOST, median, by_like.transform("mean"))
 
+        paced = job.work.copy()
+        paced[own] = _at_pace(job.work[own], piece, like[first], evenly=True)
         shared_out = job.work.copy()
         shared_out[own] *= (even / time.to_numpy().clip(1))[piece]
+        # Stages differ in their hosts' work, so between them only a pause counts.
+        unpaused = np.ones(len(nodes))
+        if stage.any() and len(host := own[job.part[own] == Part.HOST]):
+            whole, heads = group_rows(job.rank[host], job.step[host])
+            work = _at_pace(paced[host], whole, np.zeros(len(heads), np.int64), evenly=False)
+            unpaused[host] = work / paced[host].clip(1)
         on_device = job.steady & (job.part == Part.DEVICE)
-        # A pause lies in one place. What is slow throughout is made faster throughout.
-        paced: Floats = job.work.copy()
-        work = paced[own]
-        longest = np.lexsort((work, piece))[np.cumsum(np.bincount(piece)) - 1]
-        pause = work[longest] - _median(work[longest], like[first])
-        excess = (time - median).to_numpy().clip(0)
-        cut = np.minimum(pause.clip(0), excess)
-        work[longest] -= cut
-        paced[own] = work * (1 - (excess - cut) / (time.to_numpy() - cut).clip(1))[piece]
         totals, usual = (
             np.bincount(stage, work * on_device).clip(1) / _steady_steps(job)
             for work in (job.work, paced)
         )
         evened = np.where(on_device, (totals.mean() / totals)[stage], 1)
         hurried = (np.quantile(usual, 0.5, method="lower") / usual).clip(max=1)
-        keeping_pace = paced * np.where(on_device, hurried[stage], 1)
-        return cls(paced, keeping_pace, shared_out, evened, _even_transfers(job))
+        keeping_pace = unpaused * paced * np.where(on_device, hurried[stage], 1)
+        return cls(paced, keeping_pace, shared_out * unpaused, evened, _even_transfers(job))
 
     @property
     def ideal(self) -> Floats:
@@ -68,10 +70,24 @@ class Balance(NamedTuple):
         return self.within_stages * self.stage_factor
 
 
+def _at_pace(work: Floats, piece: Ints, like: Ints, *, evenly: bool) -> Floats:
+    """With no piece longer than its like's median. A pause lies in one place, and is cut there.
+    What is slow throughout is, if `evenly`, made faster throughout.
+    """
+    time, work = np.bincount(piece, work).astype(np.float64), work.copy()
+    longest = np.lexsort((work, piece))[np.cumsum(np.bincount(piece)) - 1]
+    excess = (time - _median(time, like)).clip(0)
+    is_pause = work[longest] > _A_PAUSE * _median(work[longest], like)
+    cut = np.minimum(work[longest], excess) * is_pause
+    work[longest] -= cut
+    left: Floats = 1 - evenly * (excess - cut) / (time - cut).clip(1)
+    return work * left[piece]
+
+
 def _median(times: Floats, like: Ints) -> Floats:
     """For each, that of its like. Of two, the faster shows what is possible."""
     medians = pd.Series(times).groupby(like).quantile(0.5, interpolation="lower")
-    return medians.to_numpy(np.float64)[like]
+    return np.asarray(medians, np.float64)[like]
 
 
 def _steady_steps(job: Job) -> Floats:

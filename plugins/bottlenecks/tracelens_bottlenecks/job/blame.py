@@ -87,7 +87,11 @@ def _slow_stages(job: Job, balance: Balance, ideal_length: float, total: float) 
     """Those that slow the job even with all their ranks at the pace of their middle one."""
     stage, slow = job.stage[job.rank], []
     for number in range(job.stage.max() + 1) if job.stage.any() else ():
-        work = np.where(stage == number, balance.at_peers_pace, balance.keeping_pace)
+        work = np.where(
+            (stage == number) & (job.part == Part.DEVICE),
+            balance.at_peers_pace,
+            balance.keeping_pace,
+        )
         if job.length(work) - ideal_length >= _OF_THE_SLOWDOWN * total:
             slow.append(number)
     return slow

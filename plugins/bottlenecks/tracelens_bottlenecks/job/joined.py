@@ -10,10 +10,12 @@ from tracelens_bottlenecks.job.outline import Part
 from tracelens_bottlenecks.solver import Solver
 from tracelens_core import NotApplicable, Report
 from tracelens_core.arrays import Floats, Ints, Mask, sort_order
+from tracelens_core.base import codes
 
 NEEDS = ("job_nodes", "job_edges", "collective_meetings")
 MAX_ERROR_PCT = 5
-_MOST_ROUNDS = 200
+_MOST_ROUNDS, _MOST_ALONE = 200, 0.4
+_CHECK = "Check that the traces are of one capture, and see the table clock_offsets."
 
 
 class Job:
@@ -57,11 +59,22 @@ class Job:
         self._marks = self._step_ends(heads)
         self._tie(edges, heads, (time + self._began[self.rank]).astype(np.int64))
 
-        self.recorded = self._steady_length((time + self._began[self.rank])[self._marks])
-        if not self.recorded > 0:
-            raise NotApplicable("no step is steady")
-        unchanged = self._steady_length(self._times(self.work, self._began, 0))
-        self.error_pct = 100 * (unchanged / self.recorded - 1)
+        self.error_pct = self._error_pct((time + self._began[self.rank])[self._marks])
+        alone = meetings[meetings["meeting"] < 0]
+        self.is_whole = not any(
+            note.code == codes.MISSING_RANKS.name for note in report.diagnostics
+        )
+        if not self.is_whole:
+            # A wait for an absent rank would be frozen, and hide what the others cost.
+            least = meetings.groupby(["name", "megabytes"], dropna=False)["transfer_ns"].transform(
+                "min"
+            )
+            self.work[alone["node"]] = least[alone.index]
+            self.waiting = nodes["work_ns"].to_numpy() - self.work
+        elif self.steady[alone["node"]].sum() > _MOST_ALONE * len(self._talks):
+            raise NotApplicable(
+                "much of its communication has no partner on the other ranks", _CHECK
+            )
         self.baseline = self.length(self.work)
 
     def length(self, work: Floats, *, waits: bool = True) -> float:
@@ -79,6 +92,14 @@ class Job:
         times = self._times(self.work, self._began + self.skew, 0)[len(self._marks) :]
         ends, starts = np.split(times, 2)
         return float((ends - starts - self.work[self._talks]).sum())
+
+    def _error_pct(self, recorded: Floats) -> float:
+        """Of the whole; or, if that is more, by how much ranks fall out of step with each other."""
+        if not (length := self._steady_length(recorded)) > 0:
+            raise NotApplicable("no step is steady")
+        replayed = self._times(self.work, self._began, 0)[: len(recorded)]
+        apart = np.ptp((replayed - recorded)[self.steady[self._marks]])
+        return float(100 * max(abs(self._steady_length(replayed) - length), apart) / length)
 
     def _times(self, work: Floats, began: Floats, tie: float) -> Floats:
         step = np.append(self.nodes["lag_ns"].to_numpy() + work, np.zeros(self._hubs))
@@ -168,9 +189,9 @@ def _order(chain: Ints, time: Ints, source: Ints, target: Ints) -> Ints:
 
 def trusted(report: Report) -> Job:
     job = report.cached(Job)
-    if abs(job.error_pct) > MAX_ERROR_PCT:
+    if job.error_pct > MAX_ERROR_PCT:
         raise NotApplicable(
-            f"an unchanged replay of the job is {abs(job.error_pct):.1f}% off its measured time",
-            "Check that the traces are of one capture, and see the table clock_offsets.",
+            f"an unchanged replay of the job is {job.error_pct:.1f}% off its measured time",
+            _CHECK,
         )
     return job

@@ -51,7 +51,7 @@ def waited_in(job: Job, named: Mask) -> str | None:
         * job.steady[node]
         * (is_late.groupby(meetings["meeting"]).transform("any") & ~is_late)
     )
-    by_name = waiting.groupby(meetings["name"]).sum()
+    by_name = waiting.groupby(meetings["name"].replace("coalesced", "send/recv")).sum()
     return short_kernel(str(by_name.idxmax()))[:_NAME_LENGTH] if by_name.max() > 0 else None
 
 

@@ -25,12 +25,19 @@ def job_table(report: Report) -> pd.DataFrame:
     halves = zip(Gains._fields, (host, device - copies, transfers, copies), strict=True)
     bubble = job.length(ideal) - job.length(ideal, waits=False) if job.stage.any() else np.nan
     bubble_pct = 100 * bubble / job.baseline
-    imbalance = not blame.named.any() and blame.balance_gain_pct >= _WORTH_A_WORD_PCT
+    imbalance_pct = max(blame.balance_gain_pct - blame.cost_pct, 0)
+    imbalance = imbalance_pct >= _WORTH_A_WORD_PCT
     findings = [lateness.straggler_words(report)] if blame.named.any() else []
     if imbalance:
+        lead = "There is also" if blame.named.any() else "No rank is a straggler, but there is"
         findings.append(
-            "No rank is a straggler, but there is imbalance: ranks are late by turns, which "
-            f"costs {blame.balance_gain_pct:.0f}% of the time."
+            f"{lead} imbalance: the ranks' work is uneven, which costs {imbalance_pct:.0f}% of "
+            "the time."
+        )
+    if not job.is_whole:
+        findings.append(
+            "Some ranks have no trace. One of them may be slow, and a wait for it can look like "
+            "transfer."
         )
     if bubble_pct >= _WORTH_A_WORD_PCT:
         findings.append(
@@ -42,6 +49,7 @@ def job_table(report: Report) -> pd.DataFrame:
         **_communication(report, job),
         "balance_gain_pct": blame.balance_gain_pct,
         "imbalance": imbalance,
+        "imbalance_pct": imbalance_pct,
         "bubble_pct": bubble_pct,
         **{f"faster_{name}_gain_pct": job.gain_pct(job.work - time / 2) for name, time in halves},
         "no_host_gain_pct": job.gain_pct(job.work - host),
@@ -95,7 +103,8 @@ TABLES = (
             Column("waiting_pct", "%", "That which waits for a late rank."),
             Column("transfer_pct", "%", "The rest of it."),
             Column("balance_gain_pct", "%", "The time saved if like work took equal time."),
-            Column("imbalance", "", "Whether that is 5% or more, with no straggler."),
+            Column("imbalance", "", "Whether 5% or more of that is no straggler's."),
+            Column("imbalance_pct", "%", "That part."),
             Column("bubble_pct", "%", "In a pipeline, the waiting that would be left then."),
             *(
                 Column(

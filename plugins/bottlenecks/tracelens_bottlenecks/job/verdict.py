@@ -56,11 +56,11 @@ def _by_replay(report: Report, ranks: pd.DataFrame, job: dict[str, Any]) -> tupl
         Bound.HOST: f"the GPUs are idle {idle:.0f}% of the time",
     }[bound]
     if job["waiting_pct"] >= 1:
-        reason += f", and ranks wait for each other for {job['waiting_pct']:.0f}%"
+        reason += f", and on average a rank waits for others for {job['waiting_pct']:.0f}%"
     if (blame := report.cached(Blame.of)).named.any():
         reason += f". {who(report)} for {blame.cost_pct:.0f}%"
     elif job["imbalance"]:
-        reason += f". Imbalance costs {job['balance_gain_pct']:.0f}%"
+        reason += f". Imbalance costs {job['imbalance_pct']:.0f}%"
     return bound, reason
 
 

@@ -24,6 +24,11 @@ def predicted(report: Report, scales: Scales, *, balance: bool) -> Prediction:
         job = trusted(report)
     except NotApplicable as reason:
         raise InputError(f"{report.name}: cannot be replayed, because {reason}") from reason
+    if not job.is_whole:
+        raise InputError(
+            f"{report.name}: cannot be replayed, because some ranks have no trace, and what they "
+            "would do is unknown. Give all ranks, or one rank's file."
+        )
     work, matched = job.work.copy(), []
     if balance:
         even = report.cached(Balance.of)
