@@ -143,9 +143,13 @@ class Work:
         category[followers] = own[followers[first]][which]
         category = np.where(classified >= 0, by_name[trace.name[classified]], category)
         # An op that only moves data over a link does no work on the GPU, whatever its name.
-        is_transfer = (events["kind"] == Kind.MEMCPY) & trace.named(copy_direction, rows)
-        computes = np.isin(op, op[events["kind"] == Kind.KERNEL]) & events["has_own_op"]
-        category[is_transfer & ~computes] = Category.COPY.value
+        copies = np.flatnonzero(events["kind"] == Kind.MEMCPY)
+        copies = copies[trace.named(copy_direction, rows[copies])]
+        computes = np.zeros(len(trace) + 1, bool)
+        computes[op[events["kind"] == Kind.KERNEL]] = True
+        category[copies[~(computes[op[copies]] & events["has_own_op"][copies])]] = (
+            Category.COPY.value
+        )
         return category
 
     @cached_property
