@@ -58,7 +58,14 @@ def plain_rows(table: pd.DataFrame) -> Iterator[tuple[Any, ...]]:
     """In slices, so that a long table never exists whole as Python objects."""
     for first in range(0, len(table), _SLICE_ROWS):
         columns = table.iloc[first : first + _SLICE_ROWS].items()
-        yield from zip(*(map(plain, column.tolist()) for _, column in columns), strict=True)
+        yield from zip(*(_plain_cells(column) for _, column in columns), strict=True)
+
+
+def _plain_cells(column: "pd.Series[Any]") -> Iterable[Any]:
+    """Most columns hold only finite numbers, which need no look at each."""
+    cells: list[Any] = column.tolist()
+    is_numeric = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return cells if is_numeric and np.isfinite(column.to_numpy()).all() else map(plain, cells)
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -145,7 +145,8 @@ class _Finder:
         waiting = intervals.subtract(_span(begin, self._steps._queued_until), own)
         if self._is_noticeable(waiting):
             first = np.searchsorted(self._start, self._steps._queued_until)
-            call = self._waiting_call(waiting, self._launch[first])
+            # A selection may have cut that kernel off.
+            call = self._waiting_call(waiting, int(np.append(self._launch, -1)[first]))
             yield Stall(StallKind.QUEUED_WORK, waiting, min(len(self._steps) - 1, 0), call)
 
     def _waiting_call(self, spans: Intervals, launch: int) -> int:

@@ -93,7 +93,9 @@ class Advice:
             raise report.trace.lacks("gpu")
 
     def worth(self, found: Finding) -> Gain:
-        return found.gain or Gain.unreplayed(100 * found.saving_us / self._window_us)
+        return found.gain or Gain.unreplayed(
+            100 * found.saving_us / self._window_us, is_fix=found.fix_code != idle.UNEXPLAINED
+        )
 
     @cached_property
     def worthwhile(self) -> list[Finding]:

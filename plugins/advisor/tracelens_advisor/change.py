@@ -31,9 +31,9 @@ class Gain(NamedTuple):
         return cls(round(low - _margin(low), 2), round(likely, 2), round(high + _margin(high), 2))
 
     @classmethod
-    def unreplayed(cls, removed_pct: float) -> Self:
+    def unreplayed(cls, removed_pct: float, *, is_fix: bool) -> Self:
         """For ordering a fix with no prediction, from the share of the time that it removes."""
-        return cls(0, removed_pct / 2, removed_pct)
+        return cls(0, removed_pct if is_fix else removed_pct / 2, removed_pct)
 
     def __str__(self) -> str:
         return f"{self.likely:.0f}% ({self.low:.0f} to {self.high:.0f}%)"

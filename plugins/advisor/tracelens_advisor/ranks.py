@@ -151,7 +151,9 @@ def _row(
 
 
 def worth(fix: dict[str, Any], window_us: float) -> Gain:
-    return gain_in(fix) or Gain.unreplayed(100 * fix["saving_us"] / window_us)
+    return gain_in(fix) or Gain.unreplayed(
+        100 * fix["saving_us"] / window_us, is_fix=fix["fix_code"] != UNEXPLAINED
+    )
 
 
 def _straggler(report: Report, job: dict[str, Any] | None) -> dict[str, Any] | None:

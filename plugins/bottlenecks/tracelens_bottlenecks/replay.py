@@ -47,6 +47,9 @@ class Replay:
         self._within = None if report.within.all() else report.within
         self._main = report.cached(Threads.of).main
         self._step_starts = report.steps.host_start
+        # Whether the host had queued whole steps by the time that earlier work was done.
+        whole = report._recorded.steps
+        self.ran_from_a_backlog = bool(np.sum(whole.host_start < whole._queued_until) > 1)
         self._known_gains: dict[bool, Gains] = {}
         self._known_lengths: dict[bool, float] = {}
         graph = self._graph
@@ -206,11 +209,6 @@ class Replay:
         return float(
             floor * (1 if self.ran_from_a_backlog else min(1e3 * self.recorded_us / recorded, 1))
         )
-
-    @cached_property
-    def ran_from_a_backlog(self) -> bool:
-        """Whether the host had queued whole steps by the time that earlier work was done."""
-        return bool(np.sum(self._step_starts < self._trace.window[0]) > 1)
 
     @cached_property
     def _head_start(self) -> Intervals:
