@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 from loops import PLUGINS, fixes, looped
 
@@ -308,3 +309,21 @@ def test_a_large_blocking_upload_from_pinned_memory_is_to_be_overlapped():
         loop.kernels(10, 900)
 
     assert next(iter(fixes(looped(body).report()))) == "copy_overlap"
+
+
+@pytest.mark.parametrize(("used", "gain_pct"), [(0.2, 0.8 * 25), (0.9, None)])
+def test_recomputation_is_needless_only_with_memory_to_spare(used, gain_pct):
+    def body(loop, _):
+        loop.kernels(3, 1000)
+        loop.kernels(1, 1000, kernel="gemm_again_bf16")
+
+    loop = looped(body)
+    again = loop.builder.build().named("gemm_again_bf16".__eq__)
+    memory = pd.DataFrame({"start": [0], "thread": 0, "device": 0, "address": 1, "bytes": 1})
+    report = loop.report(
+        labels={"is_recompute": again},
+        devices={0: Device(memory_bytes=1000)},
+        side={"allocations": memory.assign(total_allocated=int(1000 * used), total_reserved=1000)},
+    )
+    found = fixes(report).get("recomputation", {}).get("predicted_gain_pct")
+    assert found == (gain_pct and pytest.approx(gain_pct, abs=0.5))

@@ -8,6 +8,7 @@ from jobs import Job, Shape
 
 from tracelens_bottlenecks import what_if
 from tracelens_core import InputError, analyse
+from tracelens_core.testing import TraceBuilder
 
 PLUGINS = ["pytorch", "collectives", "bottlenecks", "advisor"]
 SHAPES = [
@@ -34,7 +35,7 @@ def section(report, name):
     return next(content for section, content in report.sections() if section.id == name)
 
 
-@pytest.mark.parametrize(("seed", "shape"), enumerate(SHAPES), ids=str)
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)), ids=str)
 def test_a_healthy_job_has_no_straggler_and_its_changes_are_predicted(tmp_path, seed, shape):
     chance = random.Random(seed)
     job = Job(shape, seed=seed, batches=(batches := chance.randint(2, 5)))
@@ -54,7 +55,7 @@ def test_a_healthy_job_has_no_straggler_and_its_changes_are_predicted(tmp_path, 
         assert what_if(report, scales).speedup == pytest.approx(real, rel=0.03)
 
 
-@pytest.mark.parametrize(("seed", "shape"), enumerate(SHAPES), ids=str)
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)), ids=str)
 def test_a_slow_rank_is_named_and_no_other(tmp_path, seed, shape):
     chance = random.Random(seed)
     slow, factor = chance.randrange(shape.size), chance.uniform(1.25, 2)
@@ -213,3 +214,15 @@ def test_a_missing_rank_hides_no_straggler_and_stops_predictions(tmp_path, absen
     assert "data 2 × pipeline 3" in section(report, "heading")
     with pytest.raises(InputError, match="some ranks have no trace"):
         what_if(report, {"gpu": 0.5})
+
+
+def test_a_collective_without_metadata_takes_its_size_from_its_range(tmp_path):
+    for rank in range(2):
+        builder = TraceBuilder()
+        builder.annotation("nccl:all_reduce", 0, 10)
+        builder.kernel("ncclKernel_AllReduce", 12, 50, launch=builder.launch(2))
+        events = builder.events()
+        events[0]["args"] = {"Input Dims": [[512, 512]], "Input type": ["float"]}
+        builder.write(tmp_path / f"{rank}.json", events, distributedInfo={"rank": rank})
+    meetings = analyse(tmp_path, plugins=PLUGINS, jobs=1)["collective_meetings"]
+    assert meetings["megabytes"].tolist() == [1, 1]  # 512 × 512 × 4 bytes
