@@ -196,6 +196,13 @@ def _device_bounds(
     return bounds, int(start[first]) if is_queued else 0
 
 
+def follows_in_step(steps: Steps, time: Ints, marks: Ints) -> Mask:
+    """Whether each host time comes after one of the times `marks` in its own step."""
+    edges, marks = steps.host_edges, np.sort(marks)
+    begun = edges[np.searchsorted(edges[1:-1], time, side="right")]
+    return np.searchsorted(marks, time) > np.searchsorted(marks, begun)
+
+
 def profiler_steps(trace: Trace) -> StepMarks | None:
     if not len(rows := trace.steps):
         return None

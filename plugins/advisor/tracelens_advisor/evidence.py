@@ -8,7 +8,7 @@ import numpy as np
 from tracelens_advisor import wording
 from tracelens_advisor.workload import labels
 from tracelens_core import Kind, Report
-from tracelens_core.arrays import Ints, gather, totals_by
+from tracelens_core.arrays import Ints, totals_by
 from tracelens_core.engine.selection import held_by
 from tracelens_core.text import format_time
 
@@ -74,7 +74,7 @@ def place(report: Report, rows: Ints) -> str | None:
     which = np.bincount(trace.name[op[op >= 0]], time[op >= 0]).argmax()
     row = op[op >= 0][trace.name[op[op >= 0]] == which][0]
     calls = (str(trace.names[trace.name[r]]) for r in [*report.tree.ancestors(row), row])
-    own = str(gather(trace.names, np.array([which]))[0])
+    own = str(trace.names[which])
     return next((name for name in calls if _USERS_OP.fullmatch(name)), own)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tracelens_core import Kind, Report
 from tracelens_core.arrays import Ints, gather, objects
+from tracelens_core.engine.steps import follows_in_step
 from tracelens_core.model import activities
 
 # PyTorch's ranges, such as `nccl:all_reduce` and `nccl:send 0->1`.
@@ -55,11 +56,9 @@ def _input(report: Report, signature: int) -> tuple[str | None, int | None]:
 
 
 def passes(report: Report, launch: Ints) -> Ints:
-    trace, edges = report.trace, report.steps.host_edges
+    trace = report.trace
     ops = np.flatnonzero(trace.kind == Kind.OP)
-    backward = np.sort(trace.start[ops[trace.named(activities.BACKWARD.match, ops)]])
+    backward = trace.start[ops[trace.named(activities.BACKWARD.match, ops)]]
     if not len(backward):
         return np.full(len(launch), 0 if report.steps.found_by == "server" else -1, np.int8)
-    time = gather(trace.start, launch)
-    begun = edges[np.searchsorted(edges[1:-1], time, side="right")]
-    return (np.searchsorted(backward, time) > np.searchsorted(backward, begun)).astype(np.int8)
+    return follows_in_step(report.steps, gather(trace.start, launch), backward).astype(np.int8)

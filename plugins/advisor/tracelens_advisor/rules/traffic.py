@@ -14,6 +14,7 @@ from tracelens_advisor.workload import labels, timeline_us, transfers
 from tracelens_core import Device, Kind, Report, Role, intervals
 from tracelens_core.arrays import Floats, Ints, gather, lookup, totals_by
 from tracelens_core.engine.copies import waiting_calls
+from tracelens_core.engine.steps import follows_in_step
 from tracelens_core.model import activities
 from tracelens_core.model.names import is_migration, is_pageable
 from tracelens_core.model.vocabulary import CopyDirection
@@ -146,10 +147,8 @@ def _bucketing(report: Report, collectives: Ints) -> Finding | None:
     calls = evidence.named(report, _ALL_REDUCE.match, Kind.OP)
     if len(calls) < _MANY_COLLECTIVES * evidence.steps(report) or not len(collectives):
         return None
-    backward = np.sort(trace.start[evidence.named(report, activities.BACKWARD.match, Kind.OP)])
-    edges, time = report.steps.host_edges, trace.start[calls]
-    begun = edges[np.searchsorted(edges[1:-1], time, side="right")]
-    is_gradient = np.searchsorted(backward, time) > np.searchsorted(backward, begun)
+    backward = evidence.named(report, activities.BACKWARD.match, Kind.OP)
+    is_gradient = follows_in_step(report.steps, trace.start[calls], trace.start[backward])
     on_host, kernels = evidence.inside(report, calls)
     kernels = np.intersect1d(kernels, collectives)
     if (
