@@ -35,3 +35,12 @@ def test_rows_are_grouped_and_totalled_by_first_sight():
 def test_keys_need_not_be_integers():
     assert sort_order(np.linspace(1, 0, 2000)).tolist() == list(range(2000))[::-1]
     assert lookup(objects("ab"), objects("bc")).tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("bits", [(2, 2), (30, 30, 30, 30), (62, 3), (63, 63)])
+def test_rows_are_told_apart_whatever_the_columns_width(bits):
+    random = np.random.default_rng(2)
+    columns = [random.choice([-(2**b), 0, 2**b - 1], 500) for b in bits]
+    numbers = {}
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    assert group_rows(*columns)[0].tolist() == [numbers.setdefault(r, len(numbers)) for r in rows]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = [
+    "Columns",
     "Floats",
     "Interner",
     "Ints",
@@ -27,12 +28,15 @@ __all__ = [
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+# A table as plain arrays, for work in many small steps, at which DataFrames are slow.
+Columns: TypeAlias = dict[str, NDArray[Any]]
 
 K = TypeVar("K", bound=Hashable)
 
 _FEW_ROWS = 1000
 # Keys are looked up in a table of their whole range, up to this many entries for each row.
 _SPARSEST = 4
+_MAX_DIGIT, _MAX_KEY = 1 << 31, 1 << 62
 
 
 class Interner(dict[K, int]):
@@ -111,8 +115,9 @@ def gather(values: NDArray[Any], rows: Ints, missing: object = -1) -> NDArray[An
     """`values[rows]`, with `missing` where the row is -1."""
     if not len(values):
         return np.full(len(rows), missing, dtype=values.dtype)
-    result: NDArray[Any] = values[rows]
-    np.copyto(result, np.full(1, missing, dtype=values.dtype), where=rows < 0)
+    result: NDArray[Any] = values.take(rows)
+    if (absent := rows < 0).any():
+        result[absent] = np.full(1, missing, dtype=values.dtype)
     return result
 
 
@@ -134,14 +139,32 @@ def group_rows(*columns: NDArray[Any]) -> tuple[Ints, Ints]:
     """Each row's number among the distinct rows, by first sight; and each number's first row."""
     import pandas as pd
 
-    number = np.zeros(len(columns[0]), np.int64)
+    # The columns become the digits of one integer, since hashing is the dear part.
+    number, bound = np.zeros(len(columns[0]), np.int64), 1
     for column in columns:
-        codes, distinct = pd.factorize(column)
-        number = pd.factorize(number * (len(distinct) + 1) + codes)[0]
+        digit, base = _digits(np.asarray(column))
+        if bound * base > _MAX_KEY:
+            number, bound = pd.factorize(number)[0], len(number)
+        number *= base
+        number += digit
+        bound *= base
+    number = pd.factorize(number)[0]
     return number, np.flatnonzero(np.diff(np.maximum.accumulate(number), prepend=-1))
 
 
-def totals_by(keys: NDArray[Any], values: NDArray[Any]) -> dict[Any, float]:
+def _digits(column: NDArray[Any]) -> tuple[Ints, int]:
+    """Numbers from 0 that are equal where the values are, and a bound on them."""
+    import pandas as pd
+
+    if column.dtype.kind == "i" and len(column):
+        least, most = int(column.min()), int(column.max())
+        if most - least < _MAX_DIGIT:
+            return np.subtract(column, least, dtype=np.int64), most - least + 1
+    codes, distinct = pd.factorize(column)
+    return codes + 1, len(distinct) + 1
+
+
+def totals_by(keys: "NDArray[Any] | pd.Categorical[Any]", values: NDArray[Any]) -> dict[Any, float]:
     """The sum of the values for each key that is not blank, the largest first."""
     import pandas as pd
 

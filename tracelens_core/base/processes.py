@@ -1,6 +1,7 @@
 """Worker processes on this machine, and how many of them fit."""
 
 import contextlib
+import gc
 import itertools
 import os
 import signal
@@ -21,6 +22,7 @@ _BYTES_PER_DECODER = 400 << 20
 # One process inflates a file for all that decode it, and cannot feed more than this many.
 _MAX_DECODERS = 8
 _WATCH_INTERVAL_S = 0.5
+_OBJECTS_PER_COLLECTION = 200_000
 # With a safe path, a `random.py` in the working folder is not taken for Python's own.
 _WORKER_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
 _ENVIRONMENT_LOCK = threading.Lock()
@@ -53,6 +55,13 @@ def _worker_environment() -> Iterator[None]:
                 del os.environ[name]
 
 
+def collect_seldom() -> None:
+    """For our own processes. Importing pandas makes objects by the hundred thousand, none of them
+    garbage, and every full collection would visit them again.
+    """
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
+
 def _serve(main_pid: int) -> None:
     """In a worker: leave Ctrl-C to the main process, and end if that is killed."""
     import psutil
@@ -64,6 +73,7 @@ def _serve(main_pid: int) -> None:
                 time.sleep(_WATCH_INTERVAL_S)
         os._exit(1)
 
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

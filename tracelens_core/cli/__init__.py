@@ -13,11 +13,11 @@ from collections.abc import Sequence
 import click
 
 from tracelens_core.base.errors import InputError, NotApplicable, PluginError
+from tracelens_core.base.processes import collect_seldom
 from tracelens_core.base.terminal import ENDING_SIGNALS, complain, outliving_closed_pipes
 from tracelens_core.cli.command import DEBUG, Invocation
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
-_OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,8 +76,7 @@ def _run(invocation: Invocation, argv: Sequence[str] | None) -> int:
 
 
 def console() -> None:
-    # Importing pandas makes objects by the hundred thousand, none of them garbage.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    collect_seldom()
     # As an exit rather than a kill, so that workers and scratch files are cleared away.
     for ending in ENDING_SIGNALS:
         if signal.getsignal(ending) != signal.SIG_IGN:  # as nohup leaves it

@@ -100,7 +100,7 @@ def _groups(whole: Report, found: Located) -> pd.DataFrame:
 
 
 def _places(whole: Report, found: Located) -> list[dict[str, Any]]:
-    frames = event_table(whole, ["frame"], found.rows)["frame"].to_numpy(object)
+    frames = event_table(whole, ["frame"], found.rows)["frame"].array
     totals, all_ns = totals_by(frames, found.time), found.time.sum() or 1
     return [
         {"frame": frame, "time_us": float(ns / 1e3), "share_pct": float(100 * ns / all_ns)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tracelens_core.arrays import Ints, Mask
+from tracelens_core.arrays import Ints, Mask, sort_order
 from tracelens_core.engine.events import steps_at
 from tracelens_core.engine.report import Report
 from tracelens_core.model.evidence import Evidence
@@ -31,7 +31,7 @@ def located(evidence: Evidence, part: Report, whole: Report) -> Located:
     rows = evidence.rows if part is whole else whole.trace.rows_of(part.trace.uid[evidence.rows])
     # What stands in for a graph's ops never ran here, and is not in the file.
     kept = np.flatnonzero((rows >= 0) & ~whole.trace.grafted[rows])
-    kept = kept[np.argsort(-evidence.time[kept], kind="stable")]
+    kept = kept[sort_order(-evidence.time[kept])]
     rows, time = rows[kept], evidence.time[kept]
     step = whole.cached(steps_at)[rows]
     sums = np.bincount(step + 1, time + 1.0, minlength=1)
