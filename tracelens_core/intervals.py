@@ -108,8 +108,8 @@ def open_at_start(start: Ints, end: Ints, max_leaps: int) -> Ints | None:
     """
     never = np.iinfo(np.int64).max
     end = np.append(end, never)
-    around = np.arange(-1, len(start) - 1)
-    seeking = np.flatnonzero(np.append(never, end[:-2]) <= start)
+    around = np.arange(-1, len(start) - 1, dtype=np.int32)
+    seeking = np.flatnonzero(end[:-2] <= start[1:]).astype(np.int32) + 1
     for _ in range(max_leaps):
         if not len(seeking):
             return around

@@ -14,20 +14,19 @@ _LAUNCH = [*_GRID, *_BLOCK, "registers", "shared_memory"]
 
 def kernel_grids(report: Report) -> pd.DataFrame:
     trace, events = report.trace, report.work.events
-    kernels = events[events["kind"] == Kind.KERNEL]
+    kernels = events.loc[events["kind"] == Kind.KERNEL, ["name", "device", "duration"]]
     geometry = trace.side.get("geometry")
     if geometry is None or geometry.empty or kernels.empty:
         raise NotApplicable("the trace has no launch grids")
     found = lookup(geometry["uid"].to_numpy(), trace.uid[kernels.index])
-    launch = [gather(geometry[name].to_numpy(np.int64), found) for name in _LAUNCH]
-    keys = [kernels["name"].to_numpy(), kernels["device"].to_numpy(), *launch]
-    which, first = group_rows(*keys)
+    launches = [geometry[name].to_numpy(np.int64) for name in _LAUNCH]
+    own = [kernels["name"].to_numpy(), kernels["device"].to_numpy()]
+    which, first = group_rows(*own, gather(group_rows(*launches)[0], found))
+    keys = [*(key[first] for key in own), *(gather(key, found[first]) for key in launches)]
     time = kernels["duration"].to_numpy() / 1e3
     calls, time_us = np.bincount(which), np.bincount(which, time)
     rows = []
-    for name, number, *sizes, registers, shared in zip(
-        *(k[first].tolist() for k in keys), strict=True
-    ):
+    for name, number, *sizes, registers, shared in zip(*(k.tolist() for k in keys), strict=True):
         grid, block, device = sizes[:3], sizes[3:], trace.devices.get(number, Device())
         known = min(sizes) > 0
         fit = occupancy(device, int(np.prod(block)), registers, shared) if known else None

@@ -21,7 +21,8 @@ _NEVER = (1 << 63) - 1
 
 def parents(trace: Trace) -> Ints:
     parent = np.full(len(trace), -1, dtype=np.int32)
-    rows = _nesting_order(trace, np.flatnonzero((trace.kind >= Kind.FRAME) & ~trace.on_device))
+    nested = (trace.kind >= Kind.FRAME) & ~trace.on_device
+    rows = _nesting_order(trace, np.flatnonzero(nested).astype(np.int32))
     overruns = 0
     for thread_rows in np.split(rows, np.flatnonzero(np.diff(trace.thread[rows])) + 1):
         overruns += _nest(trace, thread_rows, parent)

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
+from tracelens_core.arrays import Ints
 from tracelens_core.base import codes
 from tracelens_core.base.bundled import BUILT_IN
 from tracelens_core.base.errors import InputError, PluginError, suggestion
@@ -31,7 +32,7 @@ from tracelens_core.engine.tables import ALWAYS, RANKS
 from tracelens_core.model.arch import Arch
 from tracelens_core.model.op_call import Cost, OpCall
 from tracelens_core.model.trace import Device, Trace
-from tracelens_core.model.tree import Tree, arrange
+from tracelens_core.model.tree import Tree, tree_order
 from tracelens_core.reading.formats import unclaimed
 from tracelens_core.reading.source import Source
 
@@ -147,9 +148,13 @@ class Context:
 
     def build_tree(self, trace: Trace) -> tuple[Trace, Tree]:
         """The trace in tree order, with its tree; for companion traces that a refiner loads."""
+        order, tree = self._tree_order(trace)
+        return trace.take(order), tree
+
+    def _tree_order(self, trace: Trace) -> tuple[Ints, Tree]:
         for plugin, parent in self._plugins.answers("build_tree", trace=trace, pipeline=self):
             with self._plugins.record_errors(plugin, "build the tree"):
-                return arrange(trace, parent)
+                return tree_order(trace, parent)
         raise self._plugins.failures[-1]
 
     def report(self, trace: Trace, name: str) -> Report:
@@ -157,7 +162,15 @@ class Context:
         return self._report(*self._refined(trace), name)
 
     def _refined(self, trace: Trace) -> tuple[Trace, Tree]:
-        trace, tree = self.build_tree(trace)
+        order, tree = self._tree_order(trace)
+        # Taken apart first, so that each column is freed as soon as it has been reordered.
+        fields, columns = attrs.asdict(trace, recurse=False), list(trace._columns())
+        del trace
+        for name in columns:
+            fields[name] = fields[name][order]
+        fields["labels"] = {name: label[order] for name, label in fields["labels"].items()}
+        trace = Trace(**fields)
+        del order, fields
         refiners = self._plugins.collect("refiners", pipeline=self)
         for plugin, refiner in sorted(refiners, key=lambda pair: pair[1].order):
             with self._plugins.optional(plugin, f"run the refiner {refiner.name}"):

@@ -90,14 +90,22 @@ class Tree:
 
 def arrange(trace: Trace, parent: Ints) -> tuple[Trace, Tree]:
     """Reorder a trace into the tree that `parent` describes. Siblings go by start time."""
+    order, tree = tree_order(trace, parent)
+    return trace.take(order), tree
+
+
+def tree_order(trace: Trace, parent: Ints) -> tuple[Ints, Tree]:
+    """The rows in the order of the tree, and the tree of those.
+
+    Parents [2, -1, 1, 1] with starts [5, 0, 4, 2] give the order [1, 3, 2, 0]. Its tree has the
+    parents [-1, 0, 0, 2], and the stops [4, 2, 4, 4].
+    """
     parent = np.asarray(parent, dtype=np.int32)
     size = _subtree_sizes(parent)
     position = _sum_over_ancestors(parent, _offsets(trace, parent, size))
     order = np.empty(len(position), np.intp)
     order[position] = np.arange(len(order))
-    tree = Tree(gather(position, parent[order]), (position + size)[order])
-    del parent, size, position  # the trace is about to be held twice
-    return trace.take(order), tree
+    return order, Tree(gather(position, parent[order]), (position + size)[order])
 
 
 def prune(trace: Trace, tree: Tree, keep: Mask) -> tuple[Trace, Tree]:

@@ -13,12 +13,11 @@ from msgspec import Raw
 from numpy.typing import NDArray
 
 from tracelens_core import Diagnostics, Kind, decode_records
-from tracelens_core.arrays import Ints
+from tracelens_core.arrays import Columns, Ints
 from tracelens_core.trace_events import nanoseconds
 from tracelens_pytorch import schema
 from tracelens_pytorch.schema import Event, Track
 
-Columns = dict[str, NDArray[Any]]
 Lane = tuple[str, str, int | str, int | str]  # ph, cat, pid, tid
 
 BLANK = -(1 << 63)  # in a column of integers that may be absent

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from tracelens_core.arrays import Ints, lookup
+from tracelens_core.arrays import Ints, Mask, lookup
 
 MODULE_PREFIX = "nn.Module: "
 _FRAME = re.compile(r"(.+?\.py)\(\d+\): ", re.DOTALL)
@@ -38,15 +38,21 @@ def is_recomputation(name: str) -> bool:
 def clipped_ends(start: Ints, end: Ints, number: Ints, parent_number: Ints, thread: Ints) -> Ints:
     """A frame whose return was missed ends with its caller, or when that calls the next one."""
     parent = lookup(number, parent_number)
-    child = np.flatnonzero((parent >= 0) & (parent_number != 0))
-    caller = parent[child]
-    # Ids repeat in merged files, so a caller is believed only if it was running then.
-    believed = (start[caller] <= start[child]) & (start[child] <= end[caller])
-    child = child[believed & (thread[caller] == thread[child])]
-    late = child[end[child] > end[parent[child]]]
-    if not len(late):
+    parent[parent_number == 0] = -1
+
+    def believed(frames: Mask) -> Ints:
+        """Ids repeat in merged files, so a caller is believed only if it was running then."""
+        child = np.flatnonzero(frames & (parent >= 0))
+        caller = parent[child]
+        within = (start[caller] <= start[child]) & (start[child] <= end[caller])
+        kept: Ints = child[within & (thread[caller] == thread[child])]
+        return kept
+
+    if not len(late := believed(end > end[parent])):
         return end
-    family = child[np.isin(parent[child], parent[late])]
+    has_late_child = np.zeros(len(parent), bool)
+    has_late_child[parent[late]] = True
+    family = believed(has_late_child[parent])
     family = family[np.lexsort((start[family], parent[family]))]
     limit = end[parent[family]]
     has_next = np.flatnonzero(parent[family[:-1]] == parent[family[1:]])

@@ -89,10 +89,9 @@ def _module_paths(
 
 def pass_shares(report: Report) -> Iterator[Metric]:
     """The backward pass's and recomputation's shares of the ops' GPU time, where there is any."""
-    events = report.work.owners.events
     for label in ("is_backward", "is_recompute"):
         if label in report.trace.labels:
-            time = events["time"][np.asarray(report.trace.labels[label])[events.index]].sum()
-            if time:
-                share = float(100 * time / events["time"].sum())
-                yield Metric(f"{label.removeprefix('is_')}_pct", share, "%")
+            events = report.work.owners.events
+            time = events["time"].to_numpy()
+            if own := time[np.asarray(report.trace.labels[label])[events.index]].sum():
+                yield Metric(f"{label.removeprefix('is_')}_pct", float(100 * own / time.sum()), "%")

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Diagnostics, JsonStream, Kind, Source, Thread, Trace, likely_plugin
-from tracelens_core.arrays import Interner, Ints, Mask, sort_order
+from tracelens_core.arrays import Columns, Interner, Ints, Mask, sort_order
 from tracelens_core.base.codes import INVALID_TIMES
 from tracelens_core.model.op_call import LazySignatures
 from tracelens_core.reading.formats import first_events
 from tracelens_core.reading.left_out import record_unknown
 from tracelens_core.trace_events import pair_spans
 from tracelens_pytorch import batch, codes, frames, header, merged, schema, side_tables
-from tracelens_pytorch.batch import Columns
 from tracelens_pytorch.recording import Recording
 from tracelens_pytorch.recording_cost import recording_costs, unprofiled_steps
 from tracelens_pytorch.signatures import NO_ARGUMENTS, parse

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracelens_core.arrays import Interner, gather, objects
-from tracelens_pytorch.batch import Batch, Columns
+from tracelens_core.arrays import Columns, Interner, gather, objects
+from tracelens_pytorch.batch import Batch
 
 
 class Recording:

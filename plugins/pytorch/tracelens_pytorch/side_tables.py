@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracelens_core.arrays import Ints, categorical
+from tracelens_core.arrays import Columns, Ints, categorical
 from tracelens_pytorch import schema
-from tracelens_pytorch.batch import BLANK, Columns
+from tracelens_pytorch.batch import BLANK
 from tracelens_pytorch.recording import Recording
 
 
@@ -42,14 +42,16 @@ def of_records(recording: Recording) -> dict[str, pd.DataFrame]:
 
 
 def of_device_events(recording: Recording, found: Columns, uid: Ints) -> dict[str, pd.DataFrame]:
-    sizes = [[*_three(grid), *_three(block)] for grid, block in recording.values["geometry"]]
-    geometry = pd.DataFrame(
-        np.array(sizes, np.int64).reshape(-1, 6)[found["geometry"]],
-        columns=[f"{what}_{axis}" for what in ("grid", "block") for axis in "xyz"],
-    ).assign(uid=uid, registers=found["registers"], shared_memory=found["shared_memory"])
+    distinct = [[*_three(grid), *_three(block)] for grid, block in recording.values["geometry"]]
+    sizes = np.array(distinct, np.int64).reshape(-1, 6).T
+    sized = np.flatnonzero(sizes[0][found["geometry"]] >= 0)
+    names = (f"{what}_{axis}" for what in ("grid", "block") for axis in "xyz")
+    geometry = dict(zip(names, sizes[:, found["geometry"][sized]], strict=True))
+    geometry["uid"] = uid[sized]
+    geometry |= {name: found[name][sized] for name in ("registers", "shared_memory")}
     copies, nodes = found["bytes"] >= 0, found["graph_node"] > 0
     return {
-        "geometry": geometry[geometry["grid_x"] >= 0].copy(),
+        "geometry": pd.DataFrame(geometry),
         "copies": pd.DataFrame({"uid": uid[copies], "bytes": found["bytes"][copies]}),
         "graph_nodes": pd.DataFrame({"uid": uid[nodes], "node": found["graph_node"][nodes]}),
     }
@@ -68,4 +70,4 @@ def _frame(recording: Recording, found: Columns, fields: type | None) -> pd.Data
         elif fields and fields.__annotations__.get(name) == int | None:
             columns[name] = pd.arrays.IntegerArray(column, column == BLANK)
     # It went by another name so far, to keep it from among the names of the spans.
-    return pd.DataFrame(columns).rename(columns={"label": "name"})
+    return pd.DataFrame({"name" if key == "label" else key: one for key, one in columns.items()})
