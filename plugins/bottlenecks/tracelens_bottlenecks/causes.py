@@ -85,7 +85,7 @@ class Causes(NamedTuple):
     def saving(self, factors: Mapping[str, float]) -> Callable[[slice], Floats]:
         """The share of each segment that goes, given a factor for some causes."""
         shares = np.array([1.0 - factors.get(code, 1) for code in self.words])
-        return lambda segments: shares[self.cause[segments]]
+        return lambda segments: shares.take(self.cause[segments])
 
 
 def _between_launches(report: Report, is_overhead: Mask) -> Ints:
@@ -94,10 +94,9 @@ def _between_launches(report: Report, is_overhead: Mask) -> Ints:
     launches = np.sort(trace.start[streams.launch[streams.launch >= 0]]).clip(*trace.window)
     times = np.concatenate([trace.window[:1], launches, trace.window[1:]])
     places = host.axis.place(report.cached(Threads.of).main, times)
-    long = np.flatnonzero(np.diff(host.elapsed(places, is_overhead.__getitem__)) >= _NO_DISPATCH_NS)
-    segments = ranges(host.segment_at(places[long]), np.searchsorted(host.edges, places[long + 1]))[
-        1
-    ]
+    points = host.points(places)
+    long = np.flatnonzero(host.between(points, is_overhead.__getitem__) >= _NO_DISPATCH_NS)
+    _, segments = ranges(points.segment[long], np.searchsorted(host.edges, places[long + 1]))
     return segments[is_overhead[segments]]
 
 

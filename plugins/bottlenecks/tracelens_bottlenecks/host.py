@@ -22,6 +22,13 @@ class Pieces(NamedTuple):
     length: Ints
 
 
+class Points(NamedTuple):
+    """Places, each as its segment and how far into that it lies."""
+
+    segment: Ints
+    into: Ints
+
+
 class Stepwise(NamedTuple):
     """A value for every segment, which changes only at the segments `first`."""
 
@@ -96,25 +103,33 @@ class Host:
         return result
 
     def long_segments(self, least_ns: int) -> Ints:
-        found = (first + np.flatnonzero(length >= least_ns) for first, length in self._lengths())
+        found = (
+            first + np.flatnonzero(np.diff(self.edges[first : first + _BATCH + 1]) >= least_ns)
+            for first in range(0, len(self.edges) - 1, _BATCH)
+        )
         return np.concatenate(list(found))
 
-    def elapsed(self, places: Ints, weights: Callable[[slice], NDArray[Any]]) -> Floats:
-        """The time up to each of some rising places. `weights` says how much segments count."""
-        segment, times, before = self.segment_at(places), np.zeros(len(places)), 0.0
-        for first, length in self._lengths():
-            weight = weights(slice(first, first + len(length)))
-            total = np.append([0.0], np.cumsum(length * weight))
-            here = slice(*np.searchsorted(segment, [first, first + len(length)]))
-            own, into = segment[here] - first, places[here] - self.edges[segment[here]]
-            times[here] = before + total[own] + into * weight[own]
-            before += total[-1]
-        return times
+    def points(self, places: Ints) -> Points:
+        segment = self.segment_at(places).astype(np.int32)
+        return Points(segment, places - self.edges[segment])
 
-    def _lengths(self) -> Iterator[tuple[int, Ints]]:
-        """In batches: the first segment, and the lengths from there on."""
-        for first in range(0, len(self.edges) - 1, _BATCH):
-            yield first, np.diff(self.edges[first : first + _BATCH + 1])
+    def between(self, points: Points, weights: Callable[[slice], NDArray[Any]]) -> Floats:
+        """The time from each of some rising points to the next. `weights` says how much segments
+        count.
+        """
+        segment, times, before = points.segment, np.zeros(len(points.segment)), 0.0
+        end = int(segment.max(initial=-1)) + 1
+        for first in range(max(int(segment.min(initial=end)), 0), end, _BATCH):
+            stop = min(first + _BATCH, end)
+            here = slice(*np.searchsorted(segment, np.array([first, stop], segment.dtype)))
+            times[here] = before
+            if (weight := weights(slice(first, stop))).any():
+                total = np.zeros(stop - first + 1)
+                np.multiply(np.diff(self.edges[first : stop + 1]), weight, out=total[1:])
+                own = np.subtract(segment[here], first, dtype=np.intp)
+                times[here] += np.cumsum(total, out=total)[own] + points.into[here] * weight[own]
+                before += total[-1]
+        return np.diff(times)
 
     def pieces(self, start: Ints, end: Ints) -> Iterator[Pieces]:
         """In batches, in the order of the intervals. There is at least one."""

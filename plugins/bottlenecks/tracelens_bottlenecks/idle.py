@@ -38,7 +38,7 @@ class Blamed(NamedTuple):
     device: int
     gaps: Intervals
     by_blame: list[Ints]  # as `_totals` gives them
-    by_gap: Ints  # ns, for each gap and cause
+    by_gap: tuple[Ints, Ints]  # each gap's largest cause, and that cause's ns
     by_event: Ints  # three rows: an event, a cause, and their ns. Pairs may repeat
 
 
@@ -57,15 +57,13 @@ def blamed(report: Report) -> list[Blamed]:
             batches = _explained(report, device, gaps)
         else:
             batches = iter([_unknown(gaps, gather(rows, lookup(trace.start[rows], gaps.end)))])
-        last = rows[
-            (trace.start[rows] + trace.duration[rows]).argmax()
-        ]  # for the gap that nothing ends
-        by_gap, by_event = (
-            np.zeros((len(gaps.start), len(cause_words(report))), np.int64),
-            list[Ints](),
-        )
+        # It stands for the gap that nothing ends.
+        last = rows[(trace.start[rows] + trace.duration[rows]).argmax()]
+        by_gap = np.zeros((len(gaps.start), len(cause_words(report))), np.int64)
+        by_event: list[Ints] = []
         by_blame = _totals(_noted(part, last, by_gap, by_event) for part in batches)
-        found.append(Blamed(device, gaps, by_blame, by_gap, np.concatenate(by_event, axis=1)))
+        largest = by_gap.argmax(axis=1), by_gap.max(axis=1)
+        found.append(Blamed(device, gaps, by_blame, largest, np.concatenate(by_event, axis=1)))
     return found
 
 

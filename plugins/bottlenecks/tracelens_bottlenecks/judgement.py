@@ -65,21 +65,23 @@ class Facts:
 
     @classmethod
     def of(cls, report: Report) -> Facts:
-        times = report["devices"][[*_BUSY, "idle_us"]].mean()
-        if not (window_us := float(times.sum())):
+        devices = report["devices"]
+        times = [devices[name].to_numpy().mean() for name in (*_BUSY, "idle_us")]
+        if not (window_us := float(sum(times))):
             raise NotApplicable("the window has no length")
         *busy, idle = (float(100 * time / window_us) for time in times)
         replay = report.cached(Replay) if has_launches(report) else None
         causes, profiler = {}, 0.0
         if replay:
-            gaps, total_us = report["idle_attribution"], report["devices"]["window_us"].sum()
+            gaps, total_us = report["idle_attribution"], devices["window_us"].sum()
             causes = totals_by(
                 gaps["cause"].to_numpy(), 100 * gaps["idle_us"].to_numpy() / total_us
             )
             profiler = 100 * (replay.profiler_us or 0) / replay.recorded_us
-        kept = report["stalls"][~report["stalls"]["left_out"]]
-        lost = kept["share_pct"][kept["kind"] == StallKind.LOST_RECORDS].sum()
-        may_recur = kept["share_pct"][kept["recurrence"] == Recurrence.MAY_RECUR].sum()
+        stalls = report["stalls"]
+        kept_pct = stalls["share_pct"].to_numpy() * ~stalls["left_out"].to_numpy()
+        lost = kept_pct[stalls["kind"].to_numpy() == StallKind.LOST_RECORDS].sum()
+        may_recur = kept_pct[stalls["recurrence"].to_numpy() == Recurrence.MAY_RECUR].sum()
         is_whole = bool(report.within.all())
         return cls(window_us, busy, idle, causes, lost, may_recur, profiler, is_whole, replay)
 

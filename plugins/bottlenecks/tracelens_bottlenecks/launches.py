@@ -13,7 +13,7 @@ _SLOW_NS, _LATE_NS = 50_000, 100_000
 def _linked(report: Report) -> pd.DataFrame:
     """The events that have a launch, with when that began and returned."""
     trace, events = report.trace, report.work.events
-    events = events[events["launch"] >= 0]
+    events = events.loc[events["launch"] >= 0, ["device", "stream", "start", "duration", "launch"]]
     if events.empty:
         raise trace.lacks("launches")
     launch = events["launch"].to_numpy()

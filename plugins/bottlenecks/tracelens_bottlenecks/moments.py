@@ -16,18 +16,18 @@ _DURATION = Column("duration_ns", "ns", "Its length.")
 
 def idle_gaps(report: Report) -> pd.DataFrame:
     tables = []
-    for device, gaps, _, time, _ in report.cached(blamed):
+    for device, gaps, _, (cause, time), _ in report.cached(blamed):
         words = cause_words(report)
-        cause, length = time.argmax(axis=1), gaps.end - gaps.start
+        length = gaps.end - gaps.start
         columns = {
             DEVICE.name: device,
             _START.name: gaps.start - report._recorded_window[0],
             _DURATION.name: length,
             "cause": pd.Series(objects(words.values())[cause], dtype=object),
             "cause_code": pd.Series(objects(map(str, words))[cause], dtype=object),
-            "cause_pct": 100 * time.max(axis=1) / length,
+            "cause_pct": 100 * time / length,
         }
-        tables.append(pd.DataFrame(columns).iloc[np.flatnonzero(time.any(axis=1))])
+        tables.append(pd.DataFrame(columns).iloc[np.flatnonzero(time)])
     return pd.concat(tables, ignore_index=True)
 
 

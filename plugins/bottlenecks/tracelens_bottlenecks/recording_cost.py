@@ -11,7 +11,7 @@ import numpy as np
 
 from tracelens_bottlenecks.host import Host
 from tracelens_core import Kind, NotApplicable, Report
-from tracelens_core.arrays import Floats, Ints, gather
+from tracelens_core.arrays import Floats, Ints
 
 # Some of any stretch between two events is the program's own.
 _MOST_OF_A_SEGMENT = 0.8
@@ -72,7 +72,8 @@ class RecordingCost(NamedTuple):
         if (costs := trace.side.get("recording_costs")) is None:
             raise NotApplicable("the cost of this profiler is not known")
         by_kind = np.zeros((len(Kind), 2), np.int16)
-        by_kind[costs["kind"]] = costs[["ns", "ns_with_arguments"]].to_numpy()
+        for place, name in enumerate(("ns", "ns_with_arguments")):
+            by_kind[costs["kind"].to_numpy(), place] = costs[name].to_numpy()
         measured = report.cached(Measurement.of)
         if measured := (measured if measured and measured.is_sound else None):
             # Tracing the GPU costs each runtime call something, which only a measurement includes.
@@ -109,9 +110,10 @@ class RecordingCost(NamedTuple):
         """
         host = self.host
         first, stop, _ = segments.indices(len(host.row) - 1)
-        row, before = host.row[first:stop], gather(host.row, np.arange(first - 1, stop - 1))
+        row, before = host.row[first:stop], np.roll(host.row[first:stop], 1)
+        before[:1] = host.row[first - 1] if first else -1
         # A segment begins where its own event does, or else where one inside that has ended.
-        cost = self.ns[np.maximum(row, before)] * (self.times / 2)
+        cost = self.ns.take(np.maximum(row, before)) * (self.times / 2)
         length = np.diff(host.edges[first : stop + 1])
         shares: Floats = np.minimum(cost / length, _MOST_OF_A_SEGMENT)
         return shares

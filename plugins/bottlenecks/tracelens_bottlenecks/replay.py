@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tracelens_bottlenecks import codes
 from tracelens_bottlenecks.graph import Graph
-from tracelens_bottlenecks.host import Host, nested
+from tracelens_bottlenecks.host import Host, Points, nested
 from tracelens_bottlenecks.host_nodes import previous_places
 from tracelens_bottlenecks.recording_cost import Measurement, RecordingCost
 from tracelens_bottlenecks.solver import Solver
@@ -99,14 +99,16 @@ class Replay:
             return None
         # Time outside every event changes only as far as all the host's events do.
         own = nested(trace)
-        least, most = factors.min(where=own, initial=np.inf), factors.max(where=own, initial=0)
+        of_all = 1.0
+        if own.any() and not (own & ~changed).any():
+            of_all = np.clip(1.0, factors[own].min(), factors[own].max())
         spans = host.within(changed)
 
         def saved(segments: slice) -> Floats:
-            shares: Floats = 1 - factors[host.row[segments]]
+            shares: Floats = 1 - factors.take(host.row[segments])
             outside = np.flatnonzero(host.row[segments] < 0)
             span = spans.at(segments.start + outside)
-            shares[outside] = 1 - gather(factors, span, np.clip(1.0, least, most))
+            shares[outside] = 1 - gather(factors, span, of_all)
             return shares
 
         return saved
@@ -183,8 +185,8 @@ class Replay:
             work[:count] *= events
         if saved is not None:
             node, bounds = self._host_work
-            times = self._host.elapsed(bounds, saved)
-            work[count:-1] -= np.bincount(node, times[1::2] - times[::2], len(self._graph.place))
+            times = self._host.between(bounds, saved)[::2]
+            work[count:-1] -= np.bincount(node, times, len(self._graph.place))
         return work
 
     def _length(self, events: Floats | None, saved: Saved | None, freed: Mask | None) -> float:
@@ -193,7 +195,7 @@ class Replay:
         kept = np.ones(len(work))
         if events is not None:
             kept[:count] = events > 0  # an event that is gone takes its lags with it
-        weight = graph.lag * kept[target] + np.where(target < count, work[target], 0)
+        weight = graph.lag * kept[target] + work[target] * (target < count)
         if freed is not None:
             weight[gather(freed, graph.edges.call, False)] = -np.inf
         length = max(float(self._solver.times(graph.order_lag * kept + work, weight)[0]), 0)
@@ -206,10 +208,7 @@ class Replay:
         early = self._head_start
         if not early.length:
             return 0
-        axis, place = self._host.axis, self._graph.place
-        # What follows the last step, such as stopping the profiler, is no part of it.
-        in_steps = axis.time(place) <= max(self._step_ends, default=self._trace.window[1])
-        own = len(self._streams) + np.flatnonzero((axis.thread(place) == self._main) & in_steps)
+        own = self._main_nodes
         floor = early.length + work[own].sum()
         if saved is not None:
             floor -= self._saved_early(saved)
@@ -220,9 +219,16 @@ class Replay:
         unprofiled = 1 if self._cost is None or self.measured else 1 - self._early_profiler_share
         return float(floor * min(1e3 * self.recorded_us / recorded, unprofiled))
 
+    @cached_property
+    def _main_nodes(self) -> Ints:
+        axis, place = self._host.axis, self._graph.place
+        # What follows the last step, such as stopping the profiler, is no part of it.
+        in_steps = axis.time(place) <= max(self._step_ends, default=self._trace.window[1])
+        return len(self._streams) + np.flatnonzero((axis.thread(place) == self._main) & in_steps)
+
     def _saved_early(self, saved: Saved) -> float:
-        times = self._host.elapsed(np.column_stack(self._head_start).ravel(), saved)
-        return float((times[1::2] - times[::2]).sum())
+        bounds = self._host.points(np.column_stack(self._head_start).ravel())
+        return float(self._host.between(bounds, saved)[::2].sum())
 
     @cached_property
     def _early_profiler_share(self) -> float:
@@ -258,12 +264,13 @@ class Replay:
         )
 
     @cached_property
-    def _host_work(self) -> tuple[Ints, Ints]:
+    def _host_work(self) -> tuple[Ints, Points]:
         """The stretches of host work: the node that each leads up to, and each's start and end."""
         place = self._graph.place
         since = previous_places(self._host.axis, place, self._trace.window[0])
         working = intervals.subtract(Intervals(since, place), self._graph.waiting)
-        return np.searchsorted(place, working.end), np.column_stack(working).ravel()
+        bounds = self._host.points(np.column_stack(working).ravel())
+        return np.searchsorted(place, working.end), bounds
 
 
 def _both(first: Saved | None, second: Saved | None) -> Saved | None:

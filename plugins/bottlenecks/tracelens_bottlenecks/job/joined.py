@@ -1,6 +1,5 @@
 """The ranks' graphs as one, in which a communication kernel ends a transfer's time after the last
-of
-its partners has begun. Waiting is thus no input: it comes out of the replay.
+of its partners has begun. Waiting is thus no input: it comes out of the replay.
 """
 
 import numpy as np
