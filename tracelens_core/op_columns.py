@@ -79,5 +79,7 @@ OVERLAP_COLUMNS = (
 def ranked(table: pd.DataFrame, time: str, ties: str) -> pd.DataFrame:
     """The table sorted by a time column, most first, with the two percentage columns."""
     table = table.sort_values([time, ties], ascending=[False, True], ignore_index=True)
-    share = 100 * table[time] / (table[time].sum() or float("nan"))
-    return table.assign(**{"Percentage (%)": share, "Cumulative Percentage (%)": share.cumsum()})
+    times = table[time]
+    table["Percentage (%)"] = share = times * 100 / (times.sum() or float("nan"))
+    table["Cumulative Percentage (%)"] = share.cumsum()
+    return table

@@ -1,9 +1,12 @@
 """GPU time by the op that launched it. Communication is left out."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from tracelens_core import CallGroups, Calls, Column, NotApplicable, Report, Table
+from tracelens_core.arrays import group_rows
 from tracelens_core.op_columns import (
     CALL_KEY,
     CALL_KEY_COLUMNS,
@@ -16,12 +19,13 @@ from tracelens_core.op_columns import (
 )
 
 _DIRECT, _SUBTREE = "total_direct_kernel_time", "total_subtree_kernel_time"
+_ONLY_COMMUNICATION = "all GPU events are communication"
 
 
 def _owners(report: Report) -> Calls:
     calls = report.work.owners
     if calls.frame.empty:
-        raise NotApplicable("all GPU events are communication")
+        raise NotApplicable(_ONLY_COMMUNICATION)
     rows = calls.frame["row"].to_numpy()
     below = report.work.subtree_time(rows) / 1e3
     direct = calls.frame["time_us"]
@@ -30,38 +34,44 @@ def _owners(report: Report) -> Calls:
 
 
 def ops_summary_by_category(report: Report) -> pd.DataFrame:
-    calls, labels = report.cached(_owners), report.work.group_labels
-    call = calls.events["call"].to_numpy()
-    events = calls.frame[labels].iloc[call].assign(call=call, time=calls.events["time"].to_numpy())
-    events["op category"] = calls.events["category"].to_numpy()
-    groups = events.groupby(["op category", *labels], dropna=False, observed=True)
-    table = groups["call"].nunique().rename("Count").reset_index()
-    table[f"{_DIRECT}_ms"] = groups["time"].sum().to_numpy() / 1e6
-    return ranked(table, f"{_DIRECT}_ms", "op category")
+    calls, labels = report.work.owners, report.work.group_labels
+    if calls.frame.empty:
+        raise NotApplicable(_ONLY_COMMUNICATION)
+    call, time, category = (calls.events[name].to_numpy() for name in ("call", "time", "category"))
+    keys = {"op category": category} | {name: calls.frame[name].array[call] for name in labels}
+    group, first = group_rows(*(pd.factorize(key)[0] for key in keys.values()))
+    table = {name: key[first] for name, key in keys.items()}
+    table["Count"] = np.bincount(group[group_rows(group, call)[1]])
+    table[f"{_DIRECT}_ms"] = np.bincount(group, time) / 1e6
+    return ranked(pd.DataFrame(table), f"{_DIRECT}_ms", "op category")
 
 
 def ops_summary(report: Report) -> pd.DataFrame:
     calls = report.cached(_owners)
     groups = calls.group_by(["name", *report.work.group_labels])
-    table = groups.keys()
+    table: dict[Any, Any] = dict(groups.keys().items())
+    sums = {time: groups.stat(time, "sum") for time in (_DIRECT, _SUBTREE)}
     for suffix, scale in (("sum", 1), ("ms", 1e3)):
-        for time in (_DIRECT, _SUBTREE):
-            table[f"{time}_{suffix}"] = groups.stat(time, "sum") / scale
+        table |= {f"{time}_{suffix}": total / scale for time, total in sums.items()}
     table["Count"] = groups.count()
-    categories = calls.events["category"].groupby(groups.group[calls.events["call"].to_numpy()])
-    table["Categories"] = [sorted(names) for names in categories.unique()]
-    return ranked(table, f"{_DIRECT}_sum", "name")
+    row, category = (
+        groups.group[calls.events["call"].to_numpy()],
+        calls.events["category"].to_numpy(),
+    )
+    table["Categories"] = [[] for _ in table["Count"]]
+    for event in sorted(group_rows(row, category)[1], key=category.__getitem__):
+        table["Categories"][row[event]].append(category[event])
+    return ranked(pd.DataFrame(table), f"{_DIRECT}_sum", "name")
 
 
 def _by_arguments(groups: CallGroups) -> pd.DataFrame:
-    table = groups.keys()
+    table: dict[Any, Any] = dict(groups.keys().items())
     table["operation_count"] = groups.count()
     for how in (*STATS, "sum"):
-        for time in (_DIRECT, _SUBTREE):
-            table[f"{time}_{how}"] = groups.stat(time, how)
+        table |= {f"{time}_{how}": groups.stat(time, how) for time in (_DIRECT, _SUBTREE)}
     table["ex_UID"] = groups.first["uid"]
     table["kernel_details_summary"], table["trunc_kernel_details"] = groups.kernel_details()
-    return table
+    return pd.DataFrame(table)
 
 
 def ops_unique_args(report: Report) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class SharedTable:
         if missing := [column for column in self.required if column not in table]:
             raise ValueError(f"other plugins read {self.name}, which lacks {missing[0]!r}")
         for column, values in self.allowed.items():
-            if column in table and (wrong := set(table[column].dropna().unique()) - values):
+            if column in table and (wrong := set(table[column].factorize()[1]) - values):
                 raise ValueError(
                     f"{column!r} of {self.name} holds {wrong.pop()!r}, and may hold only "
                     f"{', '.join(sorted(values))}"

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
+import numpy as np
 import pandas as pd
 
+from tracelens_core.arrays import objects
 from tracelens_core.base import codes
 from tracelens_core.base.diagnostics import Diagnostic
 from tracelens_core.base.errors import NotApplicable
@@ -47,9 +49,15 @@ def _summary(report: Report) -> pd.DataFrame:
 
 
 def _diagnostics(report: Report) -> pd.DataFrame:
-    rows = [attrs.astuple(note) for note in report.notes()]
-    table = pd.DataFrame(rows, columns=list(attrs.fields_dict(Diagnostic)))
-    return table.astype({"count": "int64", "time_pct": "float64"})
+    notes = report.notes()
+    cells = {name: [getattr(n, name) for n in notes] for name in attrs.fields_dict(Diagnostic)}
+    numbers = {"count": np.int64, "time_pct": np.float64}
+    return pd.DataFrame(
+        {
+            name: np.array(values, numbers[name]) if name in numbers else values or objects(())
+            for name, values in cells.items()
+        }
+    )
 
 
 # In every report, whatever `--plugins` and `--tables` say.

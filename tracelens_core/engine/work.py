@@ -166,13 +166,17 @@ class Work:
 
     @cached_property
     def timelines(self) -> dict[int, Timeline]:
-        groups = self.all_events.groupby("device")
-        return {int(events["device"].iloc[0]): Timeline.of(events) for _, events in groups}
+        events = self.all_events
+        device = events["device"].to_numpy()
+        if len(numbers := np.unique(device).tolist()) == 1:
+            return {numbers[0]: Timeline.of(events)}
+        return {number: Timeline.of(events[device == number]) for number in numbers}
 
     @cached_property
     def owners(self) -> Calls:
         """What the op tables count: every event but communication, under its one owner."""
-        return self.calls(self.events["owner"][self.events["role"] != Role.COMMUNICATION])
+        counted = self.events["role"].to_numpy() != Role.COMMUNICATION
+        return self.calls(self.events["owner"][counted])
 
     def calls(self, owner: pd.Series[int]) -> Calls:
         """Group events under other rows of the trace. `owner` is indexed as `events` is, and may

@@ -1,13 +1,9 @@
 """Tables as plain arrays. The rules make many small steps, for which DataFrames are slow."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-from numpy.typing import NDArray
-
-from tracelens_core.arrays import Ints, Mask
+from tracelens_core.arrays import Columns, Ints, Mask
 from tracelens_core.cells import plain
-
-Columns: TypeAlias = dict[str, NDArray[Any]]
 
 
 def take(columns: Columns, rows: Ints | Mask) -> Columns:

@@ -53,8 +53,11 @@ def finding_ops(report: Report) -> pd.DataFrame:
 
 
 def framed(rows: Sequence[dict[str, Any]], columns: Sequence[Column]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=[column.name for column in columns])
-    return table.astype({column.name: float for column in columns if column.unit})
+    def cells(column: Column) -> Any:
+        values = [row.get(column.name, np.nan) for row in rows]
+        return np.array(values, float) if column.unit else values or objects(())
+
+    return pd.DataFrame({column.name: cells(column) for column in columns})
 
 
 def advice_basis(report: Report) -> pd.DataFrame:

@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tracelens_advisor import wording
-from tracelens_advisor.columns import Columns, take
+from tracelens_advisor.columns import take
 from tracelens_advisor.finding import OpRow
-from tracelens_core import Report, Role, Signature, intervals
+from tracelens_core import Kind, Report, Role, Signature, intervals
 from tracelens_core.arrays import (
+    Columns,
     Floats,
     Ints,
     Mask,
@@ -159,13 +160,14 @@ class Workload:
         costs = self.report.get("op_costs")
         columns = ["uid", "op category", "bound", "expected_basis", *_FIGURES]
         costs = (pd.DataFrame() if costs is None else costs).reindex(columns=columns)
-        costs["expected_us"] = costs["expected_us"].where(costs["expected_basis"] == FITTED)
-        codes, bounds = pd.factorize(costs["bound"])
-        return {
+        figures = {name: costs[name].to_numpy(np.float64) for name in _FIGURES}
+        is_fitted = costs["expected_basis"].to_numpy() == FITTED
+        codes, bounds = pd.factorize(costs["bound"].to_numpy())
+        return figures | {
             "row": self.report.trace.rows_of(costs["uid"].to_numpy(np.int64)),
             "category": costs["op category"].to_numpy(object),
             "bound": gather(objects(map(BOUNDS.get, bounds)), codes, None),
-            **{name: costs[name].to_numpy(np.float64) for name in _FIGURES},
+            "expected_us": np.where(is_fitted, figures["expected_us"], np.nan),
         }
 
     def _owners(self, events: Columns, priced_rows: Ints) -> Ints:
@@ -247,6 +249,9 @@ class Workload:
 
     @cached_property
     def models(self) -> dict[int, dict[str, Any]]:
+        is_priced = ~(np.isnan(self.calls["flops"]) & np.isnan(self.calls["bytes"]))
+        if not is_priced.any() and not (self.report.trace.kind == Kind.FRAME).any():
+            return {}  # the table takes long to build, and would be blank in these columns
         columns = ("perf_params", "Compute Spec", "entry_point")
         return self._modelled("unified_perf_summary", "ex_UID", *columns)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_collectives import columns as c
-from tracelens_collectives.records import NEEDS, kernels
+from tracelens_collectives.records import NEEDS, framed, kernels
 from tracelens_collectives.run import Run, run_table
 from tracelens_core import Column, NotApplicable, Report, Table
 from tracelens_core.arrays import gather, objects
@@ -16,7 +16,7 @@ EDGE, WITHIN = "edge", "within"
 
 
 def coll_analysis(report: Report) -> pd.DataFrame:
-    events = report.cached(kernels)
+    events = framed(report.cached(kernels))
     durations = ((events["end"] - events["start"]) / 1e3).groupby(events["kind"])
     kinds = report["collective_kinds"]
     table = kinds[c.names(*c.ARGUMENTS)].assign(

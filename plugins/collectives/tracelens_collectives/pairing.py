@@ -44,9 +44,9 @@ def _by_peers(run: Run, ends: pd.DataFrame) -> Pairs:
     # Versions differ in whether they record the rank in the job or in the group.
     links = max((_links(ends, peer) for peer in (within, ends["peer"].to_numpy())), key=_agreement)
     found = [np.empty((0, 2), np.int64)]
-    for _, link in links.sort_values(["end", "start"]).groupby(["source", "target"]):
-        sends, receives = link[link["is_send"]], link[~link["is_send"]]
-        if len(sends) and len(receives):
+    ways = dict(list(links.sort_values(["end", "start"]).groupby(["source", "target", "is_send"])))
+    for (source, target, is_send), sends in ways.items():
+        if is_send and (receives := ways.get((source, target, False))) is not None:
             partner = _partners(sends, receives)
             both = sends["event"].to_numpy()[partner], receives["event"].to_numpy()
             found.append(np.column_stack(both)[partner >= 0])

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tracelens_collectives import columns as c
 from tracelens_collectives.launch_context import from_annotations, passes
 from tracelens_collectives.operations import UNKNOWN, operation_in
 from tracelens_core import Column, NotApplicable, Report, Role, Table, dtype_of, intervals
-from tracelens_core.arrays import Ints, gather, lookup, objects
+from tracelens_core.arrays import Columns, Ints, gather, group_rows, lookup, objects, sort_order
 from tracelens_core.engine.cropping import recorded_times
 from tracelens_core.op_columns import DEVICE
 
@@ -40,38 +41,52 @@ def numbers_in(text: object) -> list[int] | None:
     return None
 
 
-def kernels(report: Report) -> pd.DataFrame:
+def kernels(report: Report) -> Columns:
     """The communication events in the order of their ends, with their metadata and `kind`."""
     events = report.work.all_events
-    events = events[events["role"] == Role.COMMUNICATION]
-    if events.empty:
+    own = np.flatnonzero(events["role"].to_numpy() == Role.COMMUNICATION)
+    if not len(own):
         raise NotApplicable("the trace has no communication kernels")
-    events = events.sort_values(["end", "start"])
-    table = _metadata(report, events.index.to_numpy())
-    for field, values in from_annotations(report, events["launch"].to_numpy()).items():
-        known = table[_RECORDED[field]]
-        table[_RECORDED[field]] = known.where(known.notna(), pd.Series(values, dtype=known.dtype))
-    table["row"], table["launch"] = events.index.to_numpy(), events["launch"].to_numpy()
-    for column in ("device", "stream", "start", "end"):
-        table[column] = events[column].to_numpy()
+    own = own[sort_order(events["end"].to_numpy()[own], events["start"].to_numpy()[own])]
+    table = {
+        name: events[name].to_numpy()[own]
+        for name in ("launch", "device", "stream", "start", "end")
+    }
+    table["row"] = events.index.to_numpy()[own]
+    fields = _metadata(report, table["row"])
+    for field, values in from_annotations(report, table["launch"]).items():
+        fields[field] = np.where(pd.isna(fields[field]), values, fields[field])
 
-    which, name_ids = pd.factorize(events["name"].to_numpy())
+    which, name_ids = pd.factorize(report.trace.name[table["row"]])
     kernel_names = report.trace.names[name_ids]
     implied = objects(operation_in(name).name or None for name in kernel_names)[which]
-    name = table[c.NAME.name].to_numpy()
+    name = fields["name"]
     # A batch of calls is recorded as `coalesced`, which says less than its kernel may.
     name = np.where(pd.isna(name) | ((name == "coalesced") & pd.notna(implied)), implied, name)
-    table[c.NAME.name] = pd.Series(name, dtype=object)
-    unnamed = np.where(pd.isna(name), kernel_names[which], np.array(None))
-    table[c.KERNEL.name] = pd.Series(unnamed, dtype=object)
-    table["kind"] = table.groupby(_KIND_KEY, dropna=False, sort=False).ngroup()
+    table |= {_RECORDED.get(field, field): v for field, v in (fields | {"name": name}).items()}
+    table[c.KERNEL.name] = np.where(pd.isna(name), kernel_names[which], np.array(None))
+    table["kind"] = group_rows(*(table[key] for key in _KIND_KEY))[0]
     return table
 
 
-def _metadata(report: Report, rows: Ints) -> pd.DataFrame:
+def framed(table: Columns) -> pd.DataFrame:
+    """Columns of `kernels` as a table. Counts may be blank, and a blank text stays None."""
+    counts = {_RECORDED.get(field, field) for field in _NUMBERS}
+    return pd.DataFrame(
+        {
+            name: pd.Series(values, dtype="Int64" if name in counts else object)
+            if values.dtype == object
+            else values
+            for name, values in table.items()
+        }
+    )
+
+
+def _metadata(report: Report, rows: Ints) -> Columns:
     """Each field is the kernel's own, else that of the op which launched it."""
     trace, fields = report.trace, [*_RECORDED, "sequence"]
-    side = trace.side.get("collectives", pd.DataFrame({"uid": np.array([], np.int64)}))
+    if (side := trace.side.get("collectives")) is None:
+        return {field: np.full(len(rows), None) for field in fields}
     described = trace.rows_of(side["uid"].to_numpy(np.int64))
     marked = np.zeros(len(trace), bool)
     marked[described[described >= 0]] = True
@@ -79,35 +94,45 @@ def _metadata(report: Report, rows: Ints) -> pd.DataFrame:
     own, inherited = lookup(described, rows), np.where(above < 0, -1, lookup(described, above))
     table = {}
     for field in fields:
-        values = side[field].to_numpy(object) if field in side else np.full(len(side), None)
-        values = np.where(pd.isna(values), np.array(None), values)
+        values = side_column(side, field)
         first = gather(values, own, None)
-        found = np.where(pd.isna(first), gather(values, inherited, None), first)
-        table[field] = pd.Series(found, dtype="Int64" if field in _NUMBERS else object)
-    return pd.DataFrame(table).rename(columns=_RECORDED)
-
-
-def collective_kinds(report: Report) -> pd.DataFrame:
-    table = report.cached(kernels).drop_duplicates("kind").sort_values("kind", ignore_index=True)
-    table = table[["kind", *_KIND_KEY]].copy()
-    types = (dtype_of(name) if name else None for name in table[c.DTYPE.name])
-    size = np.array([dtype.size if dtype else np.nan for dtype in types])
-    for megabytes, elements in ((c.IN_MB, c.IN_ELEMENTS), (c.OUT_MB, c.OUT_ELEMENTS)):
-        table[megabytes.name] = table[elements.name].to_numpy(float, na_value=np.nan) * size / c.MB
-    table["operation"] = [(operation_in(n) if n else UNKNOWN).name for n in table[c.NAME.name]]
-    groups = _groups(report, table)
-    table["group"] = pd.Series([group for group, _ in groups], dtype=object)
-    table["members"] = pd.Series(objects(members for _, members in groups))
-    side = report.trace.side.get("collectives", pd.DataFrame())
-    described = (
-        side.reindex(columns=["group", "group_description"]).dropna().drop_duplicates("group")
-    )
-    purposes = dict(zip(described["group"], described["group_description"], strict=True))
-    table["purpose"] = pd.Series(objects(map(purposes.get, table["group"])))
+        table[field] = np.where(pd.isna(first), gather(values, inherited, None), first)
     return table
 
 
-def _groups(report: Report, kinds: pd.DataFrame) -> list[tuple[str | None, Sequence[int] | None]]:
+def side_column(side: pd.DataFrame, name: str) -> NDArray[np.object_]:
+    """With None for what is blank. Loaders give only the columns that their format has."""
+    values = side[name].to_numpy(object) if name in side else np.full(len(side), None)
+    return np.where(pd.isna(values), np.array(None), values)
+
+
+def collective_kinds(report: Report) -> pd.DataFrame:
+    events = report.cached(kernels)
+    first = np.unique(events["kind"], return_index=True)[1]
+    table = {name: events[name][first] for name in ("kind", *_KIND_KEY)}
+    types = (dtype_of(name) if name else None for name in table[c.DTYPE.name])
+    size = np.array([dtype.size if dtype else np.nan for dtype in types])
+    for megabytes, elements in ((c.IN_MB, c.IN_ELEMENTS), (c.OUT_MB, c.OUT_ELEMENTS)):
+        table[megabytes.name] = table[elements.name].astype(float) * size / c.MB
+    table["operation"] = np.array(
+        [(operation_in(name) if name else UNKNOWN).name for name in table[c.NAME.name]]
+    )
+    table["group"], table["members"] = map(objects, zip(*_groups(report, table), strict=True))
+    table["purpose"] = objects(map(_purposes(report).get, table["group"]))
+    return framed(table)
+
+
+def _purposes(report: Report) -> dict[str, str]:
+    """Each group's first description."""
+    if (side := report.trace.side.get("collectives")) is None:
+        return {}
+    group, words = side_column(side, "group"), side_column(side, "group_description")
+    known = np.flatnonzero(pd.notna(group) & pd.notna(words))
+    first = known[group_rows(group[known])[1]]
+    return dict(zip(group[first], words[first], strict=True))
+
+
+def _groups(report: Report, kinds: Columns) -> list[tuple[str | None, Sequence[int] | None]]:
     """Each kind's group and members. One with none joins the only group on its stream."""
     lanes = list(zip(kinds["device"], kinds["stream"], strict=True))
     members: dict[tuple[int, str], Sequence[int] | None] = {}
@@ -136,14 +161,18 @@ def _compact(members: Sequence[int]) -> Sequence[int]:
 
 
 def collective_events(report: Report) -> pd.DataFrame:
-    by_device = report.cached(kernels).groupby("device")
-    return pd.concat([_on_device(report, own) for _, own in by_device], ignore_index=True)
+    events = report.cached(kernels)
+    parts = [
+        _on_device(report, {name: v[events["device"] == device] for name, v in events.items()})
+        for device in np.unique(events["device"])
+    ]
+    return pd.concat(parts, ignore_index=True)
 
 
-def _on_device(report: Report, own: pd.DataFrame) -> pd.DataFrame:
-    device = int(own["device"].iloc[0])
+def _on_device(report: Report, own: Columns) -> pd.DataFrame:
+    device = int(own["device"][0])
     timeline = report.work.timelines[device]
-    start, end = own["start"].to_numpy(), own["end"].to_numpy()
+    start, end = own["start"], own["end"]
     previous = np.append(report.trace.window[0], end[:-1])
     # Collectives on several streams share their overlap, so that it is counted once.
     share = intervals.shares(start, end) / np.maximum(end - start, 1)
@@ -154,20 +183,25 @@ def _on_device(report: Report, own: pd.DataFrame) -> pd.DataFrame:
         COMMUNICATION: intervals.covered(timeline.exposed_comm, previous, end),
     }
     events = report.work.all_events
-    compute = events[(events["device"] == device) & (events["role"] == Role.COMPUTE)]
-    for category, some in compute.groupby("category"):
-        busy = intervals.merge(some["start"].to_numpy(), some["end"].to_numpy())
+    on, role, begun, ended, kind = (
+        events[name].to_numpy() for name in ("device", "role", "start", "end", "category")
+    )
+    compute = np.flatnonzero((on == device) & (role == Role.COMPUTE))
+    which, categories = pd.factorize(kind[compute], sort=True)
+    for number, category in enumerate(categories):
+        some = compute[which == number]
+        busy = intervals.merge(begun[some], ended[some])
         spent[f"compute: {category}"] = intervals.covered(busy, previous, end)
     return pd.DataFrame(
         {
-            "kind": own["kind"].to_numpy(np.int32),
-            "sequence": own["sequence"].to_numpy(np.int64, na_value=-1),
+            "kind": own["kind"].astype(np.int32),
+            "sequence": np.where(pd.isna(own["sequence"]), -1, own["sequence"]).astype(np.int64),
             "start_ns": recorded_times(report.trace, device, start),
             "duration_ns": end - start,
             "hidden_ns": hidden,
             "share": share,
             "uid": report.trace.uid[own["row"]],
-            "pass": passes(report, own["launch"].to_numpy()),
+            "pass": passes(report, own["launch"]),
         }
         | {SPENT + part: time for part, time in spent.items()}
     )

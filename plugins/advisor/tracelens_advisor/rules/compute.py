@@ -8,13 +8,13 @@ import numpy as np
 
 from tracelens_advisor import finding, wording
 from tracelens_advisor.change import HIGH, Change
-from tracelens_advisor.columns import Columns, as_records, take
+from tracelens_advisor.columns import as_records, take
 from tracelens_advisor.finding import HEURISTIC, ROOFLINE, Finding, Impact, LazyFinding
 from tracelens_advisor.remedies import REWORK
 from tracelens_advisor.rules.causes import Call, explain, general_advice
 from tracelens_advisor.workload import Workload
 from tracelens_core import RunOptions
-from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, lookup
+from tracelens_core.arrays import Columns, Floats, Ints, Mask, gather, group_rows, lookup
 from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_time
 

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from tracelens_advisor import finding, wording
 from tracelens_advisor.change import HIGH, Change
-from tracelens_advisor.columns import Columns, as_records, take
+from tracelens_advisor.columns import as_records, take
 from tracelens_advisor.finding import MEASURED, ROOFLINE, Finding, Impact, LazyFinding
 from tracelens_advisor.remedies import EDIT, REWORK, Remedy
 from tracelens_advisor.workload import Workload, labels
 from tracelens_core import NotApplicable
-from tracelens_core.arrays import Floats, Ints, Mask, gather, objects, ranges, sort_order
+from tracelens_core.arrays import Columns, Floats, Ints, Mask, gather, objects, ranges, sort_order
 from tracelens_core.model.vocabulary import Category
 from tracelens_core.text import format_time
 

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from tracelens_advisor import evidence, finding, remedies
 from tracelens_advisor.change import LIKELY, Change, Left
+from tracelens_advisor.columns import take
 from tracelens_advisor.finding import Finding
 from tracelens_advisor.remedies import Remedy
 from tracelens_advisor.rules.system import is_worth_listing, system_finding
 from tracelens_core import Kind, Report, RunOptions
-from tracelens_core.arrays import totals_by
+from tracelens_core.arrays import Columns, totals_by
 from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.model import activities
 from tracelens_core.model.vocabulary import IdleCause, Recurrence
@@ -90,22 +90,26 @@ RULES = {
 }
 
 
+def _idle_attribution(report: Report) -> Columns:
+    return {str(name): column.to_numpy() for name, column in report["idle_attribution"].items()}
+
+
 class Gaps(NamedTuple):
     """The rows of idle_attribution that have some causes, and their time per device."""
 
-    table: pd.DataFrame
+    table: Columns
     time_us: float
 
     @classmethod
     def of(cls, report: Report, *causes: IdleCause) -> "Gaps":
-        table = report["idle_attribution"]
-        table = table[table["cause_code"].isin(causes)]
+        table = report.cached(_idle_attribution)
+        table = take(table, np.isin(table["cause_code"], [cause.value for cause in causes]))
         return cls(table, table["idle_us"].sum() / len(report.work.timelines))
 
     def largest(self, *columns: str) -> str | None:
         """From the first of these columns that has a value."""
-        time = self.table["idle_us"].to_numpy()
-        places = (p for name in columns for p in totals_by(self.table[name].to_numpy(), time))
+        time = self.table["idle_us"]
+        places = (p for name in columns for p in totals_by(self.table[name], time))
         return next(places, None)
 
     def place(self, *columns: str) -> str | None:

@@ -13,7 +13,7 @@ from tracelens_advisor.rules.serving import weight_readers
 from tracelens_advisor.rules.system import system_finding
 from tracelens_advisor.workload import Workload
 from tracelens_core import Kind, Report, Role
-from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.arrays import Ints, Mask, gather, group_rows, lookup
 from tracelens_core.model.names import product_type
 from tracelens_core.model.vocabulary import Category
 
@@ -43,7 +43,8 @@ OPTIMIZER = re.compile(r"Optimizer\.step#")
 
 def mixed_precision(report: Report) -> Finding | None:
     trace, events = report.trace, report.work.events
-    events = events[(events["kind"] == Kind.KERNEL) & (events["role"] == Role.COMPUTE)]
+    is_kernel = events["kind"].to_numpy() == Kind.KERNEL
+    events = events[is_kernel & (events["role"].to_numpy() == Role.COMPUTE)]
     kinds = [c for c in events["category"].unique() if any(kind.covers(c) for kind in _MATRIX)]
     matrix = events[events["category"].isin(kinds)]
     rows, time = matrix.index.to_numpy(), matrix["duration"].to_numpy()
@@ -55,7 +56,8 @@ def mixed_precision(report: Report) -> Finding | None:
     is_tf32 = has_bf16 & _is_tf32(report, matrix)
     mostly_tf32 = 2 * time[is_wide & is_tf32].sum() > time[is_wide].sum()
     optimizer = evidence.named(report, OPTIMIZER.match, Kind.OP, Kind.ANNOTATION)
-    rest = np.setdiff1d(events.index, np.append(rows, evidence.inside(report, optimizer)[1]))
+    rest = events.index.to_numpy()
+    rest = rest[lookup(np.append(rows, evidence.inside(report, optimizer)[1]), rest) < 0]
     ops = np.unique(matrix["op"][is_wide & matrix["has_own_op"]])
     scaled = (
         (rows[is_wide & ~is_tf32], _LEFT_OF_FP32 if has_bf16 else _LEFT_ON_VOLTA),
@@ -122,8 +124,8 @@ def _is_fp32(report: Report, matrix: pd.DataFrame) -> Mask:
     is_wide = _named_for(report, rows, "fp32", "tf32") | trace.named(_OF_FLOATS.search, rows)
     is_wide &= ~other
     op = _ops(matrix)
-    votes = matrix["duration"] * (1 * is_wide - other)
-    by_names = votes.groupby(op).transform("sum").to_numpy() > 0
+    call = group_rows(op)[0]
+    by_names = np.bincount(call, matrix["duration"].to_numpy() * (1 * is_wide - other))[call] > 0
     used, which = np.unique(gather(trace.signature, op), return_inverse=True)
     types = [_first_type(report, number) for number in used.tolist()]
     is_known = np.array([one is not None for one in types], bool)[which]

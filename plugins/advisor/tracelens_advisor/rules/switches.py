@@ -84,9 +84,10 @@ def _optimizer(report: Report) -> Finding | None:
 def _channels_last(report: Report) -> Finding | None:
     events = report.work.events
     convolutions = [name for name in events["category"].unique() if Category.CONV.covers(name)]
-    events = events[events["category"].isin(convolutions) | ~events["has_own_op"]]
-    rows = events.index.to_numpy()
-    if not convolutions or not len(rows := rows[report.trace.named(TRANSPOSE.search, rows)]):
+    if not convolutions:
+        return None
+    rows = events.index.to_numpy()[events["category"].isin(convolutions) | ~events["has_own_op"]]
+    if not len(rows := rows[report.trace.named(TRANSPOSE.search, rows)]):
         return None
     time_us = evidence.gpu_us(report, rows)
     return system_finding(

@@ -82,7 +82,8 @@ def op_costs(report: Report) -> pd.DataFrame:
     # As objects, a call's texts are pointers and not copies.
     own = {name: pd.Series(values, dtype=object) for name, values in texts.items()}
     own["kernel_time_us"] = frame["time_us"]
-    return pd.DataFrame({c.name: (own if c.name in own else frame)[c.name] for c in _OP_COSTS})
+    shared = {c.name: (own if c.name in own else frame)[c.name] for c in _OP_COSTS}
+    return pd.DataFrame(shared, copy=False)
 
 
 _UNIFIED = (
