@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Kind, Report, intervals
+from tracelens_core import Kind, Report
 from tracelens_core.arrays import Interner, Ints, Mask, gather, lookup, sort_order
 from tracelens_core.engine.events import event_table
 from tracelens_core.evidence.stretches import rows_in
@@ -81,8 +81,12 @@ class Lanes:
     def _is_shown(self, start: Ints, duration: Ints) -> Mask:
         """Of times on the trace's clock: whether each is held, or among the longest."""
         first, last = self._trace.window
-        shown: Mask = intervals.covered(self._held, start, start + np.maximum(duration, 1)) > 0
-        long = np.flatnonzero(~shown & (duration * _SLICES >= last - first))
+        shown, end = np.zeros(len(start), bool), np.maximum(duration, 1)
+        end += start
+        for begins, ends in zip(*self._held, strict=True):
+            shown |= (start < ends) & (end > begins)
+        del end
+        long = np.flatnonzero(~shown & (duration >= (last - first) / _SLICES))
         shown[long[np.argsort(-duration[long], kind="stable")[:_LONG_EVENTS]]] = True
         return shown
 

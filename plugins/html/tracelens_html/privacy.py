@@ -23,7 +23,8 @@ def without_folders(report: Report) -> Callable[[str], str]:
         return str
     choices = "|".join(map(re.escape, sorted(spelt, key=len, reverse=True)))
     pattern = re.compile(rf"(?<![\w/.-])(?:\./)?(?:{choices})")
-    return lambda text: pattern.sub("", text)
+    # Most of a page is data without a path, and a plain search passes it over far sooner.
+    return lambda text: pattern.sub("", text) if any(one in text for one in spelt) else text
 
 
 def _folders(report: Report) -> Iterator[PurePath]:

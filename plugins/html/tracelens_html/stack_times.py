@@ -75,7 +75,7 @@ def _stacks(report: Report, shown: Mask) -> tuple[Ints, list[Path]]:
     above = gather(nearest, report.tree.parent[rows])
     order = np.argsort(above, kind="stable")
     rows, above = rows[order], above[order]
-    stack, width = np.zeros(len(trace), np.int64), len(trace.names)
+    stack, width = np.zeros(len(trace), np.int32), len(trace.names)
     stacks: list[Path] = [()]
     level, depth = np.array([-1]), 0
     while len(level):
@@ -85,7 +85,7 @@ def _stacks(report: Report, shown: Mask) -> tuple[Ints, list[Path]]:
         if depth > _DEEPEST:
             stack[level] = outer
             continue
-        which, keys = pd.factorize(outer * width + trace.name[level])
+        which, keys = pd.factorize(outer.astype(np.int64) * width + trace.name[level])
         stack[level] = len(stacks) + which
         stacks += [(*stacks[key // width], trace.names[key % width]) for key in keys.tolist()]
     return gather(stack, nearest, 0), stacks
