@@ -26,11 +26,7 @@ def _owners(report: Report) -> Calls:
     calls = report.work.owners
     if calls.frame.empty:
         raise NotApplicable(_ONLY_COMMUNICATION)
-    rows = calls.frame["row"].to_numpy()
-    below = report.work.subtree_time(rows) / 1e3
-    direct = calls.frame["time_us"]
-    subtree = np.where(report.trace.on_device[rows], direct, below)
-    return calls.assign({_DIRECT: direct, _SUBTREE: subtree})
+    return calls.assign({_DIRECT: calls.frame["time_us"], _SUBTREE: calls._subtree_us()})
 
 
 def ops_summary_by_category(report: Report) -> pd.DataFrame:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from tracelens_core import intervals
 from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, objects, sort_order
+from tracelens_core.engine.kernel_details import Details, details
 from tracelens_core.model.vocabulary import Category
 from tracelens_core.op_columns import STATS
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from tracelens_core.model.trace import Trace
 
 NO_LAUNCH = "(no launch recorded)"
-_SHORT_NAME_LENGTH = 64
 _ARGUMENTS = {
     "Input Dims": "dims",
     "Input type": "types",
@@ -86,6 +85,12 @@ class Calls:
         columns = (self.frame[key] for key in keys)
         codes = (c.cat.codes if c.dtype == "category" else c for c in columns)
         return CallGroups(self, tuple(keys), group_rows(*(c.to_numpy() for c in codes))[0])
+
+    def _subtree_us(self) -> Floats:
+        """Of each call, the GPU time of all events below it. A lone event has only its own."""
+        rows = self.frame["row"].to_numpy()
+        below = self.work.subtree_time(rows) / 1e3
+        return np.where(self.work.trace.on_device[rows], self.frame["time_us"], below)
 
     def with_overlap(self) -> Calls:
         """Adds `overlapping_kernel_names`, and `overlap_pct`, which is a fraction of the call."""
@@ -176,32 +181,12 @@ class CallGroups:
             **{f"overlap_pct_{how}": self.stat("overlap_pct", how) for how in STATS},
         }
 
-    def _details(self, group: Ints, rows: Ints) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    def _details(self, group: Ints, rows: Ints) -> Details:
         trace = self.calls.work.trace
-        name, stream = trace.name[rows], trace.stream[rows]
-        key, example = group_rows(group, name, stream)
-        durations = pd.Series(trace.duration[rows]).groupby(key)
-        stats = [durations.agg(how) for how in ("count", "sum", "mean", "median", "min", "max")]
-        columns: list[Any] = [group[example], trace.names[name[example]], stream[example], *stats]
-        lines = zip(*(column.tolist() for column in (*columns, durations.std(ddof=0))), strict=True)
-        full: list[list[dict[str, Any]]] = [[] for _ in range(len(self.first))]
-        for row, kernel, queue, count, total, mean, median, least, most, std in lines:
-            full[row].append(
-                {
-                    "name": kernel,
-                    "stream": queue,
-                    "count": count,
-                    "total_duration_us": total / 1e3,
-                    "mean_duration_us": mean / 1e3,
-                    "median_duration_us": median / 1e3,
-                    "std_dev_duration_us": std / 1e3,
-                    "min_duration_us": least / 1e3,
-                    "max_duration_us": most / 1e3,
-                }
-            )
-        for kernels in full:
-            kernels.sort(key=itemgetter("total_duration_us", "name", "stream"))
-        return objects(full), objects([_brief(kernel) for kernel in kernels] for kernels in full)
+        names, stream = trace.names, trace.stream[rows]
+        return details(
+            len(self.first), group, names, trace.name[rows], stream, trace.duration[rows]
+        )
 
 
 def _categories(own: NDArray[np.object_], call: Ints, unlinked: Mask) -> NDArray[np.object_]:
@@ -213,15 +198,6 @@ def _categories(own: NDArray[np.object_], call: Ints, unlinked: Mask) -> NDArray
     if unlinked.any():
         least[unlinked], most[unlinked] = least[unlinked].min(), most[unlinked].max()
     return np.where(least == most, distinct[least], Category.MIXED.value)
-
-
-def _brief(kernel: dict[str, Any]) -> dict[str, Any]:
-    name = kernel["name"]
-    return {
-        "name": name if len(name) <= _SHORT_NAME_LENGTH else name[:_SHORT_NAME_LENGTH] + "...",
-        "stream": kernel["stream"],
-        "mean_duration_us": round(kernel["mean_duration_us"], 2),
-    }
 
 
 def argument_columns(trace: Trace, signature: Ints) -> dict[str, NDArray[np.object_]]:

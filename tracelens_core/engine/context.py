@@ -262,6 +262,12 @@ class Context:
         name = self.options(RunOptions).arch
         return named_arch(name, self.archs) if name else None
 
+    @cached_property
+    def _target(self) -> Arch | None:
+        """The spec that `--target` names. Peaks given by flag are those of the trace's device."""
+        name = self.options(RunOptions).target
+        return self.changed(arch=name, tflops=None, bandwidth=None).arch if name else None
+
     def perf_model(self, call: OpCall) -> Cost | None:
         cost: Cost | None = self._plugins.first("perf_model", call=call, pipeline=self)
         return cost

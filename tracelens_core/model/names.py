@@ -1,6 +1,7 @@
 """What the names of events and files tell, in every format. Cheap to import."""
 
 import re
+import sys
 from collections.abc import Collection
 from pathlib import PurePath
 
@@ -31,6 +32,14 @@ _PRODUCT_TYPES = {
         r"|(grad\w*_engine|winograd\w*|fft\w*)<([^<>]*, )?float[,>]"
     ),
 }
+# A profiler's paths start at an import root, and a memory snapshot's are whole.
+_FRAMEWORK = re.compile(
+    r"(^|-packages/|/pytorch/)(torch|torch_npu|einops)/|(^|/)(triton|torchinductor_[^/]*)/"
+    # Elsewhere, a folder named torch may as well be a project or an environment.
+    r"|/torch/(_|(functional|overrides|serialization)\.py"
+    r"|(amp|autograd|cuda|distributed|fx|jit|nn|optim|profiler|utils)/)"
+    r"|/lib/python[\d.]+/(?!\w+-packages/)|/(contextlib|threading)\.py$|^<frozen"
+)
 _RANK = re.compile(r"(?<![a-z])(?:rank|worker)[-_\[/\\=]?(\d{1,7})(?!\d)", re.IGNORECASE)
 
 
@@ -62,6 +71,13 @@ def is_migration(copy: str) -> bool:
 
 def is_pageable(copy: str) -> bool:
     return "Pageable" in copy
+
+
+def is_framework_file(path: str) -> bool:
+    """Whether a Python file is torch's, Python's own, or another that only passes calls on."""
+    path = path.replace("\\", "/")
+    package = path.removesuffix(".py").partition("/")[0]
+    return bool(_FRAMEWORK.search(path)) or package in sys.stdlib_module_names
 
 
 def module_class(name: str) -> str:

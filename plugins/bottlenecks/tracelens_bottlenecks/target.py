@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tracelens_bottlenecks.scaling import Match, Prediction
-from tracelens_core import InputError, NotApplicable, Pipeline, Report, RunOptions
+from tracelens_core import InputError, NotApplicable, Pipeline, Report
 from tracelens_core.arrays import Floats
 from tracelens_core.engine.shared_tables import FITTED, replay_margin
 
@@ -77,10 +77,7 @@ class Retimed(NamedTuple):
 
 def name_of(pipeline: Pipeline) -> str | None:
     """Refuses a `--target` that is no spec."""
-    if not (name := pipeline.options(RunOptions).target):
-        return None
-    arch = pipeline.changed(arch=name, tflops=None, bandwidth=None).arch
-    return arch.name if arch else None
+    return pipeline._target.name if pipeline._target else None
 
 
 def _speedup(end: Prediction, sign: int) -> float | None:

@@ -67,7 +67,7 @@ def _with_arch(given: dict[str, Any]) -> dict[str, Any]:
 @click.argument("m", type=int)
 @click.argument("n", type=int)
 @click.argument("k", type=int)
-@click.option("--batch", default=1, help="How many such products.")
+@click.option("--batch", default=1, help="The number of GEMMs in the batch.")
 @click.option("--bias", is_flag=True, help="Add a bias.")
 @_shared
 def gemm(as_json: bool, **sizes: Any) -> None:

@@ -4,15 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tracelens_core.model.names import is_framework_file
 from tracelens_postmortem.plain import text
 
 _PYTHON = re.compile(r"\.py$|^<")
-# einops only spells tensor ops another way, and the rest only pass calls on.
-_FRAMEWORK = re.compile(
-    r"(^|-packages/|/pytorch/)(torch|torch_npu|einops)/|/(contextlib|threading)\.py$|^<frozen"
-    # Elsewhere, a folder named torch may as well be a project or an environment.
-    r"|/torch/(_|functional\.py|(nn|autograd|optim|utils|distributed|cuda|amp|fx)/)"
-)
 _OPTIMIZER = re.compile(r"(^|/)torch/optim/")
 _OP = re.compile(r"at::_ops::(\w+?)(?:_Tensor|_Scalar)?::call")
 _BACKWARD = re.compile(r"torch::autograd::(?:generated::)?(\w*Backward\d*|AccumulateGrad)::apply")
@@ -37,7 +32,7 @@ class Frame(NamedTuple):
 
     @property
     def is_users(self) -> bool:
-        return self.is_python and not _FRAMEWORK.search(self.file)
+        return self.is_python and not is_framework_file(self.file)
 
     def __str__(self) -> str:
         return f"{self.file}({self.line}): {self.function}"

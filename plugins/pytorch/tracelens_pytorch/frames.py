@@ -1,17 +1,14 @@
-"""Python frames: reading their names, and mending what the Python tracer gets wrong."""
+"""Python frames: reading their names, and correcting what the Python tracer gets wrong."""
 
 import re
-import sys
 
 import numpy as np
 
 from tracelens_core.arrays import Ints, Mask, lookup
+from tracelens_core.model.names import is_framework_file
 
 MODULE_PREFIX = "nn.Module: "
 _FRAME = re.compile(r"(.+?\.py)\(\d+\): ", re.DOTALL)
-_FRAMEWORK = re.compile(
-    r"(^|/)(torch|triton|torchinductor_[^/]*)/|/lib/python[\d.]+/(?!\w+-packages/)"
-)
 _UNESCAPE = str.maketrans({"\n": r"\n", "\t": r"\t", "\r": r"\r", "\f": r"\f", "\b": r"\b"})
 
 
@@ -23,12 +20,9 @@ def with_backslashes(name: str) -> str:
 
 
 def is_user_code(name: str) -> bool:
-    """Whether a frame is `file.py(line): function` outside torch and Python's own library."""
-    if not (frame := _FRAME.match(name)):
-        return False
-    path = frame[1].replace("\\", "/")
-    package = path.removesuffix(".py").partition("/")[0]
-    return not _FRAMEWORK.search(path) and package not in sys.stdlib_module_names
+    """Whether a frame is `file.py(line): function` outside the framework."""
+    frame = _FRAME.match(name)
+    return frame is not None and not is_framework_file(frame[1])
 
 
 def is_recomputation(name: str) -> bool:

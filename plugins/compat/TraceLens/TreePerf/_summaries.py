@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from tracelens_compat.event_dicts import ARGUMENTS
+from tracelens_core.engine.kernel_details import Details, details
 from tracelens_core.op_columns import ranked
 
 DIRECT, SUBTREE = "total_direct_kernel_time", "total_subtree_kernel_time"
 THREAD = ("process_name", "process_label", "thread_name")
 KERNEL_TIME = "Kernel Time (µs)"
 _PERCENTAGES = ["Percentage (%)", "Cumulative Percentage (%)"]
-_SHORT_NAME = 64
 
 
 def _groups(calls: pd.DataFrame, *keys: str) -> Any:
@@ -99,32 +99,15 @@ def by_params(calls: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return table.sort_values(order, ascending=[False, True], ignore_index=True)
 
 
-def _kernels(groups: Any) -> tuple["pd.Series[Any]", "pd.Series[Any]"]:
-    full = [_statistics(calls) for _, calls in groups["kernel_details"]]
-    brief = [
-        [
-            {
-                "name": k["name"][:_SHORT_NAME] + "..." * (len(k["name"]) > _SHORT_NAME),
-                "stream": k["stream"],
-                "mean_duration_us": round(k["mean_duration_us"], 2),
-            }
-            for k in kernels
-        ]
-        for kernels in full
+def _kernels(groups: Any) -> Details:
+    listed = [
+        (row, kernel["name"], kernel["stream"], kernel["dur"])
+        for row, (_, calls) in enumerate(groups["kernel_details"])
+        for kernels in calls
+        for kernel in kernels
     ]
-    return pd.Series(full, dtype=object), pd.Series(brief, dtype=object)
-
-
-def _statistics(calls: "pd.Series[Any]") -> list[dict[str, Any]]:
-    durations: dict[tuple[str, int], list[float]] = {}
-    for kernels in calls:
-        for kernel in kernels:
-            durations.setdefault((kernel["name"], kernel["stream"]), []).append(kernel["dur"])
-    how: dict[str, Any] = {"total": np.sum, "mean": np.mean, "median": np.median}
-    how |= {"std_dev": np.std, "min": np.min, "max": np.max}
-    rows: list[dict[str, Any]] = [
-        {"name": name, "stream": stream, "count": len(times)}
-        | {f"{word}_duration_us": float(of(times)) for word, of in how.items()}
-        for (name, stream), times in durations.items()
-    ]
-    return sorted(rows, key=lambda row: row["total_duration_us"])
+    events = pd.DataFrame(listed, columns=["row", "name", "stream", "us"])
+    name, names = pd.factorize(events["name"].to_numpy(object))
+    row, stream = (events[column].to_numpy() for column in ("row", "stream"))
+    ns = np.rint(1e3 * events["us"].to_numpy(float)).astype(np.int64)
+    return details(groups.ngroups, row, names, name, stream, ns)

@@ -101,10 +101,9 @@ class TreePerfAnalyzer(Partial):
         trace, calls = report.trace, report.work.owners
         frame, call = calls.frame, calls.events["call"].to_numpy()
         rows, count = frame["row"].to_numpy(), np.bincount(call, minlength=len(frame))
-        below = report.work.subtree_time(rows) / 1e3
         table = frame[["name", "op category"]].assign(
             **{"UID": frame["uid"], DIRECT: frame["time_us"]},
-            **{SUBTREE: np.where(trace.on_device[rows], frame["time_us"], below)},
+            **{SUBTREE: calls._subtree_us()},
             direct_kernel_count=count,
             **argument_columns(trace, frame["signature"].to_numpy()),
             **{column: frame[column] for column in (*THREAD, *report.work.group_labels)},

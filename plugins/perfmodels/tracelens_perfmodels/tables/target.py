@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Arch, Column, Cost, NotApplicable, Report, Role, RunOptions, Table
+from tracelens_core import Arch, Column, Cost, NotApplicable, Report, Role, Table
 from tracelens_core.arrays import Floats, Ints, gather, lookup
 from tracelens_core.engine.shared_tables import FITTED, ROOFLINE
 from tracelens_core.model.names import copy_direction, product_type
@@ -48,11 +48,8 @@ class _Ratios:
 
 
 def target_times(report: Report) -> pd.DataFrame:
-    if not (name := report.pipeline.options(RunOptions).target):
+    if not (target := report.pipeline._target):
         raise NotApplicable("no other device is named", "Name one with --target.")
-    # Peaks that were given by flag are those of the trace's own device.
-    target = report.pipeline.changed(arch=name, tflops=None, bandwidth=None).arch
-    assert target
     trace, events, move = report.trace, report.work.events, Move(report.arch, target)
     if not (move.source.peak_bw_gbps() and target.peak_bw_gbps()):
         raise NotApplicable(

@@ -28,7 +28,7 @@ _MIN_ROUNDS = 3
 _EXPANDABLE = "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
 HOLD_LESS = (
     "Hold less at once: a smaller batch or activation checkpointing for activations, and sharding "
-    "or a narrower type for weights, gradients and optimizer state."
+    "or lower precision for weights, gradients and optimizer state."
 )
 
 
@@ -46,7 +46,7 @@ def findings(history: History, marks: Ints) -> list[Finding]:
 
 
 def _segment_for(size: int) -> int:
-    """What the caching allocator asks of the device, to serve a request."""
+    """What the caching allocator asks of the device, by the defaults in AllocatorConfig.h."""
     mib = 1 << 20
     return 20 * mib if mib < size < 10 * mib else -(-size // (2 * mib)) * 2 * mib
 
