@@ -1,10 +1,9 @@
-"""Stalls: time in a recording that further steps may not pay again, and whether they will."""
+"""Finding stalls: time in a recording that further steps may not pay again."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,15 @@ from tracelens_core import intervals
 from tracelens_core.arrays import Ints, gather, sort_order
 from tracelens_core.engine.cropping import Subject
 from tracelens_core.engine.culprits import Culprits
+from tracelens_core.engine.recurrence import (
+    ENOUGH_STEPS,
+    FIRST_TIME_ONLY,
+    PERIODIC,
+    Stall,
+    joined,
+    judged,
+    span,
+)
 from tracelens_core.engine.steps import SLOW_STEP
 from tracelens_core.intervals import Intervals
 from tracelens_core.model import activities
@@ -22,42 +30,11 @@ from tracelens_core.model.vocabulary import Recurrence, StallKind
 
 # Side tables, which docs/architecture.md describes.
 LOST, OVERHEAD = "lost", "overhead"
-# It takes this many like steps to know a usual one, and one more to call a stall a one-off.
-ENOUGH_STEPS = 3
 # A stall adds this share to a usual step. With no usual step, it is this share of the window.
 _OF_A_STEP, _OF_THE_WINDOW = 0.25, 0.05
 # What only the recording's start and end cause is left out from this share on.
 _NOTICEABLE = 0.01
 _MOST_GAPS = 500
-# What a program does once, before its first step is over.
-_FIRST_TIME_ONLY = (StallKind.START_UP, StallKind.COMPILATION, StallKind.AUTOTUNING)
-# What comes back by its nature, however long it may take.
-_PERIODIC = (StallKind.GARBAGE_COLLECTION, StallKind.CHECKPOINT)
-
-
-class Stall(NamedTuple):
-    """`spans` is its time. `step` is a position in the Steps, and `row` the call, or -1."""
-
-    kind: StallKind
-    spans: Intervals
-    step: int
-    row: int = -1
-    recurrence: Recurrence = Recurrence.ONE_OFF
-    name: str | None = None  # of a call that is no row
-    is_growth: bool = False  # memory is allocated, and none freed
-
-    @property
-    def is_one_off(self) -> bool:
-        return self.recurrence == Recurrence.ONE_OFF
-
-
-def _span(start: int, end: int) -> Intervals:
-    return intervals.merge(np.array([start]), np.array([end]))
-
-
-def joined(stalls: list[Stall]) -> Intervals:
-    spans = [_span(0, 0), *(stall.spans for stall in stalls)]
-    return intervals.merge(*map(np.concatenate, zip(*spans, strict=True)))
 
 
 def find_stalls(subject: Subject) -> list[Stall]:
@@ -75,7 +52,7 @@ class _Finder:
         self._launch = tree.launches(trace, self._events)
         self._start = trace.start[self._events]
         self._end = self._start + trace.duration[self._events]
-        self._window = _span(*trace.window)
+        self._window = span(*trace.window)
         self._idle = intervals.subtract(self._window, intervals.merge(self._start, self._end))
         self._edges = steps._bounds if len(steps) else np.array(trace.window)
         # Each step's like steps, and their usual length; NaN where they are too few to tell.
@@ -102,7 +79,7 @@ class _Finder:
                 found += [stall for stall in rest if stall.spans.length]
             found += self._peer_waits(found)
             found += self._slow_steps(found)
-        found = _judged(found, self._like)
+        found = judged(found, self._like)
         yield from found
         yield from self._outside_steps(joined(found))
         yield from self._odd_steps(found)
@@ -124,7 +101,7 @@ class _Finder:
         intact = ~intervals.covered(spans, self._start, self._start + 1).astype(bool)
         recurrence = Recurrence.ONE_OFF if intact.any() else Recurrence.RECURS
         for begin, end, step in zip(*spans, self._step_at(spans.start), strict=True):
-            yield Stall(StallKind.LOST_RECORDS, _span(begin, end), step, recurrence=recurrence)
+            yield Stall(StallKind.LOST_RECORDS, span(begin, end), step, recurrence=recurrence)
 
     def _profiler(self, _: Intervals) -> Iterator[Stall]:
         table = self._trace.side.get(
@@ -142,7 +119,7 @@ class _Finder:
         linked = self._launch >= 0
         own = intervals.merge(self._start[linked], self._end[linked])
         begin = self._edges[0] if self._steps.found_by == "repetition" else self._trace.window[0]
-        waiting = intervals.subtract(_span(begin, self._steps._queued_until), own)
+        waiting = intervals.subtract(span(begin, self._steps._queued_until), own)
         if self._is_noticeable(waiting):
             first = np.searchsorted(self._start, self._steps._queued_until)
             # A selection may have cut that kernel off.
@@ -187,14 +164,14 @@ class _Finder:
             lead = int(self._edges[-1] - ends.max(initial=steps.host_end[0]))
         begin = int(self._edges[0])
         # Time that was already left out gives the host no further lead.
-        free = intervals.subtract(_span(begin, self._edges[1]), taken)
+        free = intervals.subtract(span(begin, self._edges[1]), taken)
         reached = np.cumsum(free.end - free.start)
         if lead <= 0 or not len(reached) or self._steps._queued_until > begin:
             return
         stretch = min(int(np.searchsorted(reached, lead)), len(reached) - 1)
         until = min(free.end[stretch] - reached[stretch] + lead, self._edges[1])
         blocked = trace.start[blocking][trace.start[blocking] >= begin].min(initial=until)
-        hidden = intervals.intersect(intervals.subtract(_span(begin, blocked), taken), self._idle)
+        hidden = intervals.intersect(intervals.subtract(span(begin, blocked), taken), self._idle)
         if self._is_noticeable(hidden):
             yield Stall(StallKind.EMPTY_QUEUE, hidden, 0)
 
@@ -223,12 +200,12 @@ class _Finder:
             if kind == StallKind.UNRECORDED_WAIT and is_migration(self._name(following[gap])):
                 continue
             if has_usual[gap]:
-                counts = is_odd or kind in (*_PERIODIC, *_FIRST_TIME_ONLY)
+                counts = is_odd or kind in (*PERIODIC, *FIRST_TIME_ONLY)
             else:  # with no usual step to compare it with, it takes more than a busy host
                 counts = is_one_call and kind != StallKind.DATA_LOADING
             if counts:
                 yield Stall(
-                    kind, _span(end - stalled, end), int(step[gap]), row, is_growth=is_growth
+                    kind, span(end - stalled, end), int(step[gap]), row, is_growth=is_growth
                 )
 
     def _name(self, event: int) -> str:
@@ -262,13 +239,13 @@ class _Finder:
         for step in np.flatnonzero(
             np.minimum(excess, slower) >= (SLOW_STEP - 1) * self._usual
         ).tolist():
-            own = intervals.intersect(exposed, _span(*self._edges[step : step + 2]))
+            own = intervals.intersect(exposed, span(*self._edges[step : step + 2]))
             longest = (own.end - own.start).argmax()
             start, end = own.start[longest], own.end[longest]
             running = is_collective & (self._start < end) & (self._end >= end)
             row = self._events[running][0]
             yield Stall(
-                StallKind.PEER_WAIT, _span(start, min(end, start + int(excess[step]))), step, row
+                StallKind.PEER_WAIT, span(start, min(end, start + int(excess[step]))), step, row
             )
 
     def _slow_steps(self, found: list[Stall]) -> Iterator[Stall]:
@@ -288,7 +265,7 @@ class _Finder:
         for step in np.flatnonzero(is_slow)[:_MOST_GAPS].tolist():
             start, end, stalled = int(begins[step]), int(ends[step]), int(excess[step])
             culprit = self._culprits.of_step(start, end, stalled)
-            spans = intervals.subtract(_span(end - stalled, end), taken)
+            spans = intervals.subtract(span(end - stalled, end), taken)
             if spans.length:
                 yield Stall(culprit.kind, spans, step, culprit.row)
 
@@ -301,7 +278,7 @@ class _Finder:
             return
         ends = (self._trace.window[0], self._edges[0]), (self._edges[-1], self._trace.window[1])
         for start, end in ends:
-            spans = intervals.subtract(_span(start, end), taken)
+            spans = intervals.subtract(span(start, end), taken)
             if spans.length >= _NOTICEABLE * self._window.length and not self._ends_a_step(spans):
                 yield Stall(StallKind.OUTSIDE_STEPS, spans, -1)
 
@@ -318,7 +295,7 @@ class _Finder:
         steps, taken = self._steps, joined(found)
         lasting = [stall for stall in found if not stall.is_one_off]
         for step in np.flatnonzero(~steps._warm).tolist() if steps._warm.any() else ():
-            whole = _span(*self._edges[step : step + 2])
+            whole = span(*self._edges[step : step + 2])
             stalled = sum(stall.spans.length for stall in lasting if stall.step == step)
             usual = np.median(steps.length[steps._warm])
             if steps.whole[step] and whole.length - stalled <= SLOW_STEP * usual:
@@ -327,49 +304,3 @@ class _Finder:
                 yield Stall(
                     StallKind.WARM_UP if steps.whole[step] else StallKind.CUT_OFF, spans, step
                 )
-
-
-def _judged(found: list[Stall], like: Ints) -> list[Stall]:
-    """Whether each comes back. One call that spans several gaps is one stall."""
-    merged: dict[object, Stall] = {}
-    for number, stall in enumerate(found):
-        key = (
-            (stall.kind, stall.row)
-            if stall.row >= 0 and stall.kind != StallKind.PEER_WAIT
-            else number
-        )
-        if stall.kind == StallKind.ALLOCATION:
-            key = (stall.kind, stall.step)
-        earlier = merged.get(key)
-        merged[key] = earlier._replace(spans=joined([earlier, stall])) if earlier else stall
-    judged = []
-    for stall in merged.values():
-        steps = {other.step for other in merged.values() if other.kind == stall.kind} - {-1}
-        judged.append(
-            _with_recurrence(
-                stall, steps, int(like[stall.step]) if stall.step >= 0 else 0, len(like)
-            )
-        )
-    return judged
-
-
-def _with_recurrence(stall: Stall, steps: set[int], like: int, count: int) -> Stall:
-    """`steps` are those with a stall of its kind, and `like` counts the steps of its phase."""
-    own = (StallKind.LOST_RECORDS, StallKind.PROFILER, StallKind.QUEUED_WORK, StallKind.EMPTY_QUEUE)
-    if stall.kind in own or (count and stall.step < 0):
-        return stall
-    # Only in the first few steps, with more steps after them that have none.
-    is_leading = steps == set(range(len(steps))) and (len(steps) <= 1 or 2 * len(steps) < like)
-    # What is no kind of setting up, and comes three times, is no warm-up wherever it falls.
-    is_leading &= len(steps) < ENOUGH_STEPS or stall.kind not in (*_PERIODIC, StallKind.LONG_CALL)
-    if stall.kind == StallKind.UNRECORDED_WAIT and is_leading:
-        return stall._replace(kind=StallKind.QUEUED_WORK)
-    if is_leading and stall.kind in _FIRST_TIME_ONLY:
-        return stall
-    if len(steps) > 1 and not is_leading:
-        return stall._replace(recurrence=Recurrence.RECURS)
-    return (
-        stall
-        if like > ENOUGH_STEPS or stall.is_growth
-        else stall._replace(recurrence=Recurrence.MAY_RECUR)
-    )

@@ -8,7 +8,8 @@ import numpy as np
 from tracelens_core import intervals
 from tracelens_core.arrays import Mask
 from tracelens_core.engine.cropping import FAR, Subject, keep_steps, keep_time
-from tracelens_core.engine.stalls import ENOUGH_STEPS, Stall, find_stalls, joined
+from tracelens_core.engine.recurrence import ENOUGH_STEPS, Stall, joined
+from tracelens_core.engine.stalls import find_stalls
 from tracelens_core.intervals import Intervals
 from tracelens_core.model.vocabulary import StallKind
 

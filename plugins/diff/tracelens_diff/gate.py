@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import Diagnostics, suggestion
-from tracelens_core.engine.stalls import ENOUGH_STEPS
+from tracelens_core.engine.recurrence import ENOUGH_STEPS
 from tracelens_core.model.vocabulary import Recurrence
 from tracelens_diff import codes
 from tracelens_diff.budgets import Pair
