@@ -16,6 +16,7 @@ from public_names import PLUGINS, ROOT
 from tracelens_core import Pipeline, PipelineCommand, Table
 from tracelens_core.cli.command import Invocation
 from tracelens_core.engine.config import option_classes
+from tracelens_core.engine.tables import WorkingTable
 
 SNAPSHOT = ROOT / "tests" / "integration" / "public_surface.txt"
 
@@ -102,7 +103,7 @@ def tables(pipeline: Pipeline) -> Iterator[str]:
                 for value in vars(importlib.import_module(found.name)).values():
                     held = value if isinstance(value, tuple | list) else [value]
                     declared += [one for one in held if isinstance(one, Table)]
-    for table in declared:
+    for table in (one for one in declared if not isinstance(one, WorkingTable)):
         yield from (f"column {table.name}: {c.name} [{c.unit}]" for c in table.columns)
     report = pipeline.analyse(ROOT / "examples" / "synthetic_gpt.json.gz")
     for name, frame in report.items():

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 STEADY = "steady:"
 
 
+class WorkingTable(Table):
+    """What the bundled plugins pass between ranks or to each other. It is not in the reference,
+    and may change in any release.
+    """
+
+
 def left_out_message(reason: str, tables: Sequence[str]) -> str:
     return f"Left out, because {reason}: {', '.join(tables)}."
 

@@ -6,8 +6,9 @@ import pandas as pd
 from tracelens_bottlenecks import critical_path
 from tracelens_bottlenecks.idle import blamed, cause_words
 from tracelens_bottlenecks.streams import Streams
-from tracelens_core import Column, Report, Table
+from tracelens_core import Column, Report
 from tracelens_core.arrays import gather, objects
+from tracelens_core.engine.tables import WorkingTable
 from tracelens_core.op_columns import DEVICE
 
 _START = Column("start_ns", "ns", "From the window's start, as in events.")
@@ -47,7 +48,7 @@ def critical_stretches(report: Report) -> pd.DataFrame:
 
 
 TABLES = (
-    Table(
+    WorkingTable(
         "idle_gaps",
         "Each gap on a device, with its largest cause.",
         (
@@ -61,7 +62,7 @@ TABLES = (
         idle_gaps,
         on_request=True,
     ),
-    Table(
+    WorkingTable(
         "critical_stretches",
         "The critical path in order of time.",
         (

@@ -7,8 +7,9 @@ import pandas as pd
 
 from tracelens_collectives.launch_context import ANNOTATION, annotations
 from tracelens_collectives.records import kernels, side_column
-from tracelens_core import Column, Report, Table
+from tracelens_core import Column, Report
 from tracelens_core.arrays import Ints, Mask, gather, group_rows, lookup
+from tracelens_core.engine.tables import WorkingTable
 
 
 class _Ends(NamedTuple):
@@ -70,9 +71,9 @@ def _annotated(report: Report, launch: Ints) -> _Ends:
 
 
 TABLES = (
-    Table(
+    WorkingTable(
         "collective_peers",
-        "Working table: the sends and receives that a trace's kernels do.",
+        "The sends and receives that a trace's kernels do.",
         (
             Column("is_send", "", "False for a receive."),
             Column("peer", "", "The other rank as recorded: in the job, or within the group."),

@@ -151,10 +151,12 @@ def _print_schema(pipeline: Pipeline, table: str | None, as_json: bool) -> None:
 
     from tracelens_core import show, suggestion
     from tracelens_core.engine.events import COLUMNS
+    from tracelens_core.engine.tables import WorkingTable
     from tracelens_query.printing import print_rows
 
     # The export plugin has a table of that name too, with other columns.
-    tables = {name: one.columns for name, (_, one) in pipeline.tables.items()} | {"events": COLUMNS}
+    listed = (one for _, one in pipeline.tables.values() if not isinstance(one, WorkingTable))
+    tables = {one.name: one.columns for one in listed} | {"events": COLUMNS}
     if table and table not in tables:
         raise InputError(f"No table is named {table!r}. {suggestion(table, tables)}")
     if as_json:

@@ -9,8 +9,9 @@ import pandas as pd
 from tracelens_bottlenecks.graph import EdgeKind, Graph
 from tracelens_bottlenecks.host import Host
 from tracelens_bottlenecks.streams import Streams
-from tracelens_core import Column, NotApplicable, Report, Role, Table
+from tracelens_core import Column, NotApplicable, Report, Role
 from tracelens_core.arrays import Floats, Ints, Mask, gather, group_rows, sort_order
+from tracelens_core.engine.tables import WorkingTable
 
 
 class Part(IntEnum):
@@ -112,9 +113,9 @@ def _edges(graph: Graph, talks: Mask, block: Ints) -> Ints:
 
 
 TABLES = (
-    Table(
+    WorkingTable(
         "job_nodes",
-        "Working table: a rank's dependency graph, with its plain stretches folded.",
+        "A rank's dependency graph, with its plain stretches folded.",
         (
             Column("chain", "", "The node's stream or thread; -1 for the window's end."),
             Column("time_ns", "ns", "Its time, from the window's start."),
@@ -130,9 +131,9 @@ TABLES = (
         lambda report: report.cached(Outline.of).nodes,
         on_request=True,
     ),
-    Table(
+    WorkingTable(
         "job_edges",
-        "Working table: the dependencies between the chains of job_nodes.",
+        "The dependencies between the chains of job_nodes.",
         (
             Column("source", "", "A row of job_nodes."),
             Column("target", "", "The row that waits for it."),

@@ -139,8 +139,8 @@ _COLUMNS = (
         "layer_median_us", "µs", "Its median time in one layer, which single stalls leave alone."
     ),
     Column("dtype", "", "The type of the weights, or of the cache, that it reads."),
-    Column("bytes", "bytes", "What it reads of those; for experts and linear attention, at least."),
-    Column("bytes_high", "bytes", "The same at most, as far as its time allows."),
+    Column("bytes", "B", "What it reads of those; for experts and linear attention, at least."),
+    Column("bytes_high", "B", "The same at most, as far as its time allows."),
     Column("flops", "FLOPs", "Its arithmetic."),
     Column("gbps", "GB/s", "bytes over summed_us."),
     Column("gbps_high", "GB/s", "bytes_high over summed_us."),
