@@ -6,6 +6,7 @@ import gzip
 import json
 import shlex
 import shutil
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -134,3 +135,49 @@ def test_a_grid_in_threads_is_given_in_blocks(builder, tmp_path):
 def test_nvtx_ranges_are_annotations(corpus):
     table = analyse(corpus / "nsys/mfu_2gpu_before.sqlite")["annotations"]
     assert table["name"].str.startswith("FSDP::").any() and table["depth"].max() > 0
+
+
+def test_a_stragglers_idle_time_stands_under_host_events(run_cli, tmp_path):
+    subprocess.run([sys.executable, SAMPLE.with_name("make_runs.py")], cwd=tmp_path, check=True)
+    ranks = tmp_path / "samples/ranks"
+    found = json.loads(run_cli("explain", ranks, 1, "--json").out)
+    assert (found["fix_code"], found["rank"]) == ("straggler", 2)
+    assert {event["kind"] for event in found["events"]}.isdisjoint({"kernel", "memcpy", "memset"})
+
+
+def test_evidence_opens_on_its_own_events_when_the_host_is_far_ahead(builder, run_cli, tmp_path):
+    """The host queues eight steps in 80 µs, and the GPU takes a millisecond for each."""
+    for step in range(8):
+        builder.step(step, 10 * step, 10)
+        builder.call("aten::mm", 10 * step + 1, "gemm", 1000, kernel_start=5000 + 1000 * step)
+    builder.kernel("queued before recording", 0, 5000)
+    path = builder.write(tmp_path / "t.json")
+    found = json.loads(run_cli("explain", path, "verdict", "--json").out)
+    assert found["stretch_ns"][0] == 5_000_000
+
+
+def test_a_fix_that_only_some_ranks_have_names_them(builder, tmp_path):
+    for rank in range(2):
+        one = type(builder)()
+        for step in range(4):
+            one.step(step, 1000 * step, 1000)
+            if rank:
+                one.op(
+                    "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", 1000 * step, 590
+                )
+            one.call("aten::mm", 1000 * step + 600 * rank, "gemm", 990 - 600 * rank)
+        one.write(tmp_path / f"rank{rank}.json")
+    fixes = analyse(tmp_path)["run_findings"].set_index("fix_code")
+    assert fixes["evidence"]["input_preparation"].startswith("On rank 1: The GPU is idle")
+
+
+def test_slow_driver_calls_are_named_by_the_fix_as_by_the_verdict(builder, tmp_path):
+    for step in range(4):
+        builder.step(step, 3000 * step, 3000)
+        builder.launch(3000 * step, 2500, name="cudaFuncGetAttributes")
+        builder.call("aten::mm", 3000 * step + 2500, "gemm", 490)
+    fixes = analyse(builder.write(tmp_path / "t.json"))["findings"].set_index("fix_code")
+    assert (
+        "the host is in slow driver calls, led by cudaFuncGetAttributes"
+        in fixes["evidence"]["idle"]
+    )

@@ -146,7 +146,7 @@ def added(strides):
         (
             causes.too_small,
             attrs.evolve(call(mean_us=3), is_short=True),
-            "Enlarge the batch",
+            "Merge such calls",
             call(mean_us=30),
         ),
     ],

@@ -68,6 +68,9 @@ def run_findings(report: Report) -> pd.DataFrame:
         row = records(same.head(1).assign(place=places))[0]
         row |= {name: same[name].sum(min_count=1) / count for name in _SUMS}
         row |= {"ranks": same["trace_rank"].nunique(), "example_rank": row["trace_rank"]}
+        if (having := row["ranks"]) < count:  # or one rank's figures would read as the job's
+            which = "rank" if having == 1 else f"{having} ranks, such as"
+            row["evidence"] = f"On {which} {row['example_rank']}: {row['evidence']}"
         if job:
             row |= _in_the_job(report, row, job)
         elif straggler and row["category"] == COMMUNICATION:

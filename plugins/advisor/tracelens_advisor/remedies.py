@@ -96,7 +96,7 @@ PIN = Remedy(
     "DataLoader(..., pin_memory=True); batch.to(device, non_blocking=True)",
 )
 UNBLOCK = Remedy(
-    "The memory is page-locked already: upload without blocking.",
+    "Upload without blocking. That needs pinned host memory.",
     SETTING,
     "Do not change the host's tensor until the copy has run.",
     "batch.to(device, non_blocking=True)",
@@ -108,7 +108,7 @@ MAKE_ON_DEVICE = Remedy(
     "torch.full((), value, device=device)  # in place of torch.tensor(value).to(device)",
 )
 COPY_ASIDE = Remedy(
-    "Copy on a stream of its own, so that compute hides it; or copy less, in a narrower type.",
+    "Copy on a stream of its own, so that compute hides it; or copy less, in lower precision.",
     EDIT,
     "Whatever uses the data must wait for that stream.",
     "with torch.cuda.stream(copy_stream): copied = tensor.to(target, non_blocking=True)",
@@ -176,7 +176,9 @@ AUTOCAST_OR_TF32 = AUTOCAST._replace(
     'torch.set_float32_matmul_precision("high")].'
 )
 QUANTISE = Remedy(
-    "Use narrower weights, such as fp8, or batch more requests.", REWORK, "Check the accuracy."
+    "Quantise the weights, for example to fp8, or batch more requests.",
+    REWORK,
+    "Check the accuracy.",
 )
 FUSE_OPTIMIZER = Remedy(
     "Use the fused implementation of the optimiser.",

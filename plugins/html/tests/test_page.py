@@ -81,6 +81,13 @@ def test_fixes_fall_back_on_what_if(run_pipeline, html_of):
     assert fixes == [("No host overhead", "20.0%"), ("No copies", "5.0%")]
 
 
+def test_the_last_fixes_are_left_out_if_they_gain_nothing(run_pipeline, html_of):
+    findings = {"title": ["Fix A", "Fix B", "Fix C", "Fix D"], "predicted_gain_pct": [9, 0, 4, 0]}
+    findings |= {"evidence": ["seen"] * 4, "action": ["do"] * 4}
+    html = html_of(run_pipeline(two_steps(), plugins=[plugin_with(findings=findings)]))
+    assert re.findall(r"<strong>Fix (\w)", html[: html.index("<noscript>")]) == ["A", "B", "C"]
+
+
 def test_many_ranks_are_bounded(run_pipeline, html_of):
     parts = dict.fromkeys(("exposed_comm_us", "exposed_memcpy_us", "idle_us"), 0.0)
     devices = pd.DataFrame({"rank": range(1024), "device": 0, "compute_us": range(1024)} | parts)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 from postmortem_jobs import Job, stuck_host
+from postmortem_snapshots import out_of_memory
 
 import tracelens_postmortem
 from tracelens_core.base.diagnostics import Diagnostics
@@ -152,3 +153,17 @@ def test_the_dumps_of_two_jobs_are_refused(tmp_path, run_cli):
         stuck_host().write(tmp_path / name)
     code, _, err = run_cli("run", tmp_path)
     assert code == 2 and "both a dump of rank 0" in err
+
+
+def test_half_of_the_dumps_blame_no_rank_for_having_none(tmp_path, run_cli):
+    folder = stuck_host().write(tmp_path / "dumps")
+    for rank in range(4, 8):
+        (folder / f"trace_{rank}").unlink()
+    assert "Too few dumps. Only 4 of 8 ranks" in run_cli("run", folder).out
+
+
+def test_a_snapshot_beside_the_dumps_is_pointed_out(tmp_path, run_cli):
+    folder = stuck_host().write(tmp_path / "dumps")
+    out_of_memory().write(folder / "memory.pickle")
+    screen = " ".join(run_cli("run", folder).out.split())
+    assert "Hung by rank 5" in screen and "Run on memory.pickle too" in screen

@@ -161,3 +161,28 @@ def test_of_several_ranks_the_one_that_failed_is_shown(tmp_path, run_cli):
 def test_a_snapshot_of_nothing(tmp_path, run_cli):
     (tmp_path / "s").write_bytes(pickle.dumps({"segments": [], "device_traces": [[]]}))
     assert "No memory in use" in run_cli("run", "s").out
+
+
+def test_a_small_request_needs_a_whole_segment(report_of):
+    """Requests of 1 to 10 MiB are served from segments of 20."""
+    job = Recorder()
+    job.reserve(0, 100)
+    job.alloc(0, 100, 1)
+    job.fail(4, device_free=12)
+    (evidence,) = report_of(job)["memory_findings"]["evidence"]
+    assert "live tensors fill the device: even unfragmented, it lacks 8.00 MiB" in evidence
+
+
+def test_a_failure_that_the_program_caught_is_said_to_be(report_of):
+    job = pinned()
+    job.fail(300, 10)
+    job.alloc(40, 10, 2)
+    job.alloc(50, 10, 2)
+    assert "went on to make 2 more allocations" in report_of(job)["memory_findings"]["evidence"][0]
+
+
+def test_snapshots_of_two_moments_are_not_taken_for_ranks(tmp_path, run_cli):
+    for step in (100, 200):
+        training(leak=0).write(tmp_path / f"memory_step{step}.pickle")
+    done = run_cli("run", tmp_path)
+    assert done.code == 2 and "its name gives a moment, and not a rank" in done.err

@@ -179,7 +179,7 @@ def _gain(gain: Gain, tier: str) -> str:
     if tier == SYSTEM:
         return f"{gain} of the steady step. Impact scores rate only kernels"
     if round(gain.high, 1) == 0:
-        return "None: the host, or other work, sets the pace while these kernels run"
+        return "None: these kernels are not on the critical path"
     return f"{gain} of the steady step, by this fix alone"
 
 

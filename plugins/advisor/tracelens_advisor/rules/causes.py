@@ -110,7 +110,7 @@ def wave_quantisation(call: Call) -> Cause | None:
         f"Its {call.tiling['num_tiles']:,.0f} tiles keep {fill:.0%} of the compute units busy.",
         f"Split K={sizes[2]} across the idle units (split-K or stream-K), or autotune."
         if is_deep
-        else "Enlarge the batch or merge such products to fill the last wave, or autotune.",
+        else "Enlarge the batch or fuse such GEMMs to fill the last wave, or autotune.",
     )
 
 
@@ -126,7 +126,7 @@ def skinny(call: Call) -> Cause | None:
     return Cause(
         "is too thin for the matrix units",
         "With M={}, N={} and K={}, it does little arithmetic for each byte.".format(*sizes),
-        "Merge products that share an operand, enlarge the batch, or quantise the larger operand.",
+        "Fuse GEMMs that share an input, enlarge the batch, or quantise the larger operand.",
         _UNEXPLAINED,
     )
 
@@ -208,7 +208,7 @@ def too_small(call: Call) -> Cause | None:
     return Cause(
         "is too small to fill the GPU",
         f"A call takes {format_time(call.mean_us)}, much of which is a kernel's fixed cost.",
-        "Enlarge the batch, or merge such calls into one [PyTorch: torch.compile].",
+        "Merge such calls into one [PyTorch: torch.compile], or give each more work.",
     )
 
 

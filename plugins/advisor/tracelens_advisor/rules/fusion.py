@@ -71,7 +71,7 @@ _CHAIN = _Pattern(
 _EPILOGUE = _Pattern(
     "epilogue_fusion",
     "Unfused op after a GEMM",
-    "It reads back the product's whole result, which the product could finish itself.",
+    "It reads back the GEMM's whole result, though the GEMM's epilogue could do its work.",
     Remedy(
         "Make it the GEMM's epilogue.",
         REWORK,

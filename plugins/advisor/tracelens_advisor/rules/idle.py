@@ -252,10 +252,20 @@ def unknown_idle(report: Report) -> Finding | None:
         )
     if found := unexplained(idle_us, evidence.window_us(report), hint):
         words, measures = short_kernels(report)
-        return attrs.evolve(
-            found, evidence=f"{found.evidence} {words}", measures=found.measures + measures
-        )
+        evidence_text = f"{found.evidence} {_in_the_driver(report, idle_us)}{words}"
+        return attrs.evolve(found, evidence=evidence_text, measures=found.measures + measures)
     return None
+
+
+def _in_the_driver(report: Report, idle_us: float) -> str:
+    """The verdict counts these as a cause, though the trace does not say why they are slow."""
+    if "idle_attribution" not in report:
+        return ""
+    calls = Gaps.of(report, IdleCause.DRIVER_CALL)
+    if 2 * calls.time_us < idle_us:
+        return ""
+    led = f", led by {name}" if (name := calls.place("within", "op")) else ""
+    return f"For {format_time(calls.time_us)} of it the host is in slow driver calls{led}. "
 
 
 def unexplained(idle_us: float, window_us: float, hint: str) -> Finding | None:

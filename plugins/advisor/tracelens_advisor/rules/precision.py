@@ -106,10 +106,9 @@ def quantisation(report: Report) -> Finding | None:
         "Decoding reads wide weights",
         time_us,
         evidence=(
-            f"At {batch:.0f} tokens a step, matrix products take "
-            f"{evidence.time_each(report, time_us)}."
+            f"At {batch:.0f} tokens a step, GEMMs take {evidence.time_each(report, time_us)}."
         ),
-        cause="With so few tokens, a product's time is that of reading its weights.",
+        cause="With so few tokens, a GEMM's time is that of reading its weights.",
         remedy=remedy,
         change=Change(scaled=((rows, _LEFT_OF_HALF_THE_BYTES),)),
         saving_us=time_us * (1 - _LEFT_OF_HALF_THE_BYTES[1]),
