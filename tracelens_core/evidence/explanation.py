@@ -109,7 +109,7 @@ def _places(whole: Report, found: Located) -> list[dict[str, Any]]:
 
 
 def _examples(whole: Report, found: Located, limit: int) -> list[dict[str, Any]]:
-    """The typical step's weightiest events. One of each sort comes before any second."""
+    """The typical step's largest events. One of each sort comes before any second."""
     trace, rows, time = whole.trace, found.rows[found.typical], found.time[found.typical]
     op = whole.tree._nearest_to(trace.kind == Kind.OP, rows)
     which, _ = group_rows(trace.name[rows], gather(trace.signature, op))

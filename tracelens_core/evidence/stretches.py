@@ -17,7 +17,7 @@ from tracelens_core.model.evidence import Evidence
 
 
 class Located(NamedTuple):
-    """Evidence as rows of the whole recording, the weightiest first. `typical` marks those in the
+    """Evidence as rows of the whole recording, the largest first. `typical` marks those in the
     step whose share of it is the median; without steps, all.
     """
 
@@ -52,7 +52,7 @@ def span_of_steps(whole: Report, first: int, last: int) -> tuple[int, int]:
 
 
 def span_of(found: Located, whole: Report, most_events: int) -> tuple[int, int]:
-    """The typical step; if that has too many events, the part around its weightiest evidence."""
+    """The typical step; if that has too many events, the part around its largest evidence."""
     trace = whole.trace
     first, last = (
         trace.window if found.step is None else span_of_steps(whole, found.step, found.step)

@@ -1,4 +1,4 @@
-"""Mending one broken JSON record, or a broken header. Clean input never comes here."""
+"""Repairing one broken JSON record, or a broken header. Clean input never comes here."""
 
 import json
 import re
@@ -44,12 +44,12 @@ def repair(record: bytes) -> bytes | None:
     """Valid JSON for a record with bare quotes, stray bytes or bare values; None if past help."""
     text = record.decode(errors="replace")
     for attempt in (text, _with_name_quoted(text)):
-        mended = _STRING_OR_BARE_VALUE.sub(_mend_token, attempt).encode()
+        fixed = _STRING_OR_BARE_VALUE.sub(_fix_token, attempt).encode()
         try:
-            msgspec.json.decode(mended, type=dict[str, msgspec.Raw])
+            msgspec.json.decode(fixed, type=dict[str, msgspec.Raw])
         except UNDECODABLE:
             continue
-        return mended
+        return fixed
     return None
 
 
@@ -60,7 +60,7 @@ def _with_name_quoted(text: str) -> str:
     return text
 
 
-def _mend_token(match: re.Match[str]) -> str:
+def _fix_token(match: re.Match[str]) -> str:
     string, bare = match.groups()
     if string:
         # One impossible escape shows that the backslashes are a Windows path's.
@@ -113,16 +113,16 @@ class RecordDecoder(Generic[T]):
             pass
         if record == b"null":
             return self._one.decode(b"{}")
-        mended = repair(record)
-        if mended is None:
+        fixed = repair(record)
+        if fixed is None:
             return self.lost()
-        return self.repaired(mended, was_valid=self._is_json(record))
+        return self.repaired(fixed, was_valid=self._is_json(record))
 
-    def repaired(self, mended: bytes, *, was_valid: bool = False) -> T:
+    def repaired(self, fixed: bytes, *, was_valid: bool = False) -> T:
         if not was_valid:
             codes.REPAIRED_EVENTS.record(self._diagnostics)
-        if not self._fits(mended):
-            fields = msgspec.json.decode(mended, type=dict[str, msgspec.Raw])
+        if not self._fits(fixed):
+            fields = msgspec.json.decode(fixed, type=dict[str, msgspec.Raw])
             sound = {k: v for k, v in fields.items() if self._fits(msgspec.json.encode({k: v}))}
             codes.UNREADABLE_FIELDS.record(
                 self._diagnostics,
@@ -130,8 +130,8 @@ class RecordDecoder(Generic[T]):
                     bytes(value) != b"null" for key, value in fields.items() if key not in sound
                 ),
             )
-            mended = msgspec.json.encode(sound)
-        return self._one.decode(mended)
+            fixed = msgspec.json.encode(sound)
+        return self._one.decode(fixed)
 
     def lost(self) -> T:
         codes.DROPPED_EVENTS.record(self._diagnostics)
@@ -158,7 +158,7 @@ def decode_records(
 ) -> list[T]:
     """One result for each JSON object, such as the `args` that a first pass left as Raw.
 
-    `record` is a msgspec Struct whose fields all have defaults. Damage is mended and counted.
+    `record` is a msgspec Struct whose fields all have defaults. Damage is repaired and counted.
     """
     decoder = RecordDecoder(record, diagnostics)
     decoded = decoder.array(b"[%b]" % b",".join(raw))

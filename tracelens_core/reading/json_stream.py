@@ -170,8 +170,8 @@ class JsonStream:
             if re.search(r'"ts"\s*+:', text):
                 raise several_writers(self._source) from None
             codes.BROKEN_HEADER.record(self._source.diagnostics)
-            mended = repair(text.encode())
-            return salvage_header(mended.decode() if mended else text)
+            fixed = repair(text.encode())
+            return salvage_header(fixed.decode() if fixed else text)
         if re.search(r'"\s*+:|}\Z', text[end:]):
             raise several_writers(self._source)
         codes.TRAILING_TEXT.record(self._source.diagnostics, count=end < len(text))

@@ -4,11 +4,11 @@ For each record in turn:
 
 1. Scan it. If it is sound, and a comma or a bracket follows, take it.
 2. Else look past the fault for the places where a record could end, and take the first up to which
-   the text can be mended.
+   the text can be repaired.
 3. Else it is lost, as far as the first such place. With none, the file ends within it.
 
 In `{"name": "say "hi"", "ts": 1}, {"name": "b"}` the scan stops at the h. The first end after that
-is the brace before `, {"`. Up to there the text mends, once the name's quotes are escaped, and the
+is the brace before `, {"`. Up to there the text reads, once the name's quotes are escaped, and the
 walk goes on at the second record.
 
 Each decision rests on the text from that record on, so it never depends on where the pieces were
@@ -95,7 +95,7 @@ class Walk:
             self.records.append(self._decoder.one(self._text[start:stop].encode("latin-1")))
             return stop
         ends = self._possible_ends(start, fault=stop)
-        return self._take_mended(start, ends) or self._give_up(ends, fault=stop)
+        return self._take_fixed(start, ends) or self._give_up(ends, fault=stop)
 
     def _scan(self, start: int) -> tuple[int, bool]:
         """Where the value at `start` ends; or its first fault, and False."""
@@ -130,12 +130,12 @@ class Walk:
         found = _RECORD_END.finditer(self._text, max(start, fault - 1), reach + _REPAIR_REACH_BYTES)
         return [m.end() for m in itertools.islice(found, _REPAIR_ENDS_TRIED) if m.end() <= reach]
 
-    def _take_mended(self, start: int, ends: list[int]) -> int | None:
+    def _take_fixed(self, start: int, ends: list[int]) -> int | None:
         for end in ends:
             if self._opening.search(self._buffer, start, end):
                 raise several_writers(self._source)
-            if mended := repair(self._text[start:end].encode("latin-1")):
-                self.records.append(self._decoder.repaired(mended))
+            if fixed := repair(self._text[start:end].encode("latin-1")):
+                self.records.append(self._decoder.repaired(fixed))
                 return end
         return None
 
