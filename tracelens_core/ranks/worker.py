@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
@@ -64,6 +65,7 @@ def work(
     task: Task[T],
 ) -> Outcome[T]:
     """What a worker process runs."""
+    gc.collect(1)  # the previous trace's cycles, which are too few objects to set off a collection
     # The other cores have ranks of their own.
     return _attempt(kind._of(objects, settings | {"jobs": 1}), candidate, task)
 
