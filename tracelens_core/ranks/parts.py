@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -19,9 +20,28 @@ from tracelens_core.engine.selection import NothingSelected
 from tracelens_core.engine.tables import STEADY
 from tracelens_core.ranks.discovery import Candidate
 from tracelens_core.ranks.worker import run_all
+from tracelens_core.reading.containers import zstd
 from tracelens_core.reading.source import Progress, Source
 
 T = TypeVar("T")
+
+
+class KeptTable:
+    """A rank's table. From a worker it arrives compressed, and stays so until it is joined, since
+    a thousand ranks' tables would otherwise be in memory twice.
+    """
+
+    def __init__(self, content: pd.DataFrame | bytes) -> None:
+        self._content = content
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        if isinstance(self._content, bytes):
+            return KeptTable, (self._content,)
+        return KeptTable, (zstd.compress(pickle.dumps(self._content), level=1),)
+
+    def frame(self) -> pd.DataFrame:
+        content = self._content
+        return pickle.loads(zstd.decompress(content)) if isinstance(content, bytes) else content
 
 
 @attrs.frozen
@@ -36,7 +56,7 @@ class Part:
     window: tuple[int, int]  # on the profiler's clock
     selected: tuple[int, int]  # the part of it that the tables cover
     devices: tuple[int, ...]
-    tables: Mapping[str, pd.DataFrame | NotApplicable]
+    tables: Mapping[str, KeptTable | NotApplicable]
     identity: str
     refusal: str | None  # why the selection matches nothing in it
 
@@ -73,7 +93,7 @@ def _table(report: Report, name: str) -> pd.DataFrame:
 def _part(
     pipeline: Context, candidate: Candidate, index: int, refined: Refined, tables: Sequence[str]
 ) -> Part:
-    built: dict[str, pd.DataFrame | NotApplicable] = {}
+    built: dict[str, KeptTable | NotApplicable] = {}
     refusal, loaded = None, refined.trace
     try:
         report = pipeline._report(loaded, refined.tree, candidate.name)
@@ -83,7 +103,7 @@ def _part(
         report._scopes = {"trace"}
         for name in sorted(tables, key=lambda name: name == "diagnostics"):
             try:
-                built[name] = _table(report, name)
+                built[name] = KeptTable(_table(report, name))
             except NotApplicable as reason:
                 built[name] = NotApplicable(reason.reason, reason.remedy)  # without its frames
         window, recorded = report.trace.window, report._recorded_window

@@ -24,7 +24,7 @@ from tracelens_core.op_columns import RANK
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
 from tracelens_core.ranks.examining import examined, files_below
-from tracelens_core.ranks.parts import Part, analyse_all, ask_each, reduce, traces_of
+from tracelens_core.ranks.parts import KeptTable, Part, analyse_all, ask_each, reduce, traces_of
 from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress, Source
 from tracelens_core.text import listing
@@ -69,7 +69,7 @@ class RunReport(Report):
         if key not in next(iter(self.parts.values())).tables:
             self._fetch(key)
         found = {rank: part.tables[key] for rank, part in self.parts.items()}
-        frames = {rank: frame for rank, frame in found.items() if isinstance(frame, pd.DataFrame)}
+        frames = {rank: kept.frame() for rank, kept in found.items() if isinstance(kept, KeptTable)}
         if not frames:
             raise next(why for why in found.values() if isinstance(why, NotApplicable))
         pieces: list[tuple[int | None, pd.DataFrame]] = list(frames.items())

@@ -1,5 +1,7 @@
 """The per-trace tables of time that let ranks and saved reports be compared."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -34,7 +36,8 @@ def time_by_component(report: Report) -> pd.DataFrame:
 
 def steady_by_component(report: Report) -> pd.DataFrame:
     table = time_by_component(report)
-    return table.assign(step_kind=step_kinds(report)[table["step_index"]])
+    kinds = step_kinds(report)[table["step_index"]]
+    return table.assign(step_kind=pd.Series(kinds, dtype=object))
 
 
 def step_kinds(report: Report) -> NDArray[np.object_]:
@@ -45,7 +48,7 @@ def step_kinds(report: Report) -> NDArray[np.object_]:
         (phase or ANY_STEP) + ("" if np.isnan(size) else f"{OF}{size:.0f} tokens")
         for phase, size in zip(steps.phase, sizes, strict=True)
     )
-    return objects(list(names) or [ANY_STEP])
+    return objects(list(map(sys.intern, names)) or [ANY_STEP])
 
 
 def launch_times(report: Report, events: pd.DataFrame) -> Ints:
@@ -78,7 +81,8 @@ def _rows(times: dict[str, Floats], device: int | None) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "step_index": np.arange(len(by_step)).repeat(len(times)),
-            "component": list(times) * len(by_step),
+            # As objects, since pandas' own strings would copy the name for every step.
+            "component": pd.Series(np.tile(objects(times), len(by_step)), dtype=object),
             "time_us": by_step.ravel(),
             "device": device,
         }
