@@ -258,3 +258,21 @@ def test_a_host_that_finished_long_ago_sets_no_floor(builder):
     builder.kernel("gemm", 100_000, 80_000, launch=builder.launch(20))
     answer = what_if(analyse(builder.build()), {"gpu": 0.5})
     assert (answer.baseline_us, answer.predicted_us) == pytest.approx((80_000, 40_000), rel=0.01)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_step_that_most_ranks_leave_out_is_left_out_on_all(builder, tmp_path, jobs):
+    """The first step takes 1.6 usual ones on two ranks, and 1.4 on the third: under the limit."""
+    for rank, first in enumerate([1600, 1600, 1400]):
+        one, start = type(builder)(), 0
+        for step, length in enumerate([first, 1000, 1000, 1000]):
+            one.step(step, start, length)
+            for at in range(start, start + length, 100):
+                one.call("aten::mm", at, "gemm", 95)
+            start += length
+        one.write(tmp_path / f"rank{rank}.json")
+    assert analyse(tmp_path / "rank2.json").steps.steady.all()
+    run = analyse(tmp_path, jobs=jobs)
+    assert run["steps"]["steady"].tolist() == [False, True, True, True] * 3
+    assert run.steady["devices"]["compute_us"].tolist() == [30 * 95] * 3
+    assert run.rank(2).steps.steady.tolist() == [False, True, True, True]

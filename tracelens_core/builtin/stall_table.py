@@ -8,6 +8,7 @@ import pandas as pd
 from tracelens_core import Column, Headline, Kind, Metric, Report, RunOptions, Section, Table
 from tracelens_core.arrays import gather, objects
 from tracelens_core.cells import records
+from tracelens_core.engine.recurrence import Stall
 from tracelens_core.engine.selection import spelt_as_ranges
 from tracelens_core.model.vocabulary import Recurrence, StallKind
 from tracelens_core.text import format_time, printable, short_frame, short_kernel
@@ -66,10 +67,16 @@ def stalls(report: Report) -> pd.DataFrame:
             "share_pct": 100 * duration / ((end - begin) or 1),
             "step": pd.Series(gather(steps.number, step), dtype="Int64").where(step >= 0),
             **{name: pd.Series(values, dtype=object) for name, values in texts.items()},
-            "left_out": np.array([leaves_out and stall.is_one_off for stall in found], bool),
+            "left_out": np.array([leaves_out and _is_left_out(report, one) for one in found], bool),
             "uid": pd.Series(gather(trace.uid, row), dtype="Int64").where(row >= 0),
         }
     )
+
+
+def _is_left_out(report: Report, stall: Stall) -> bool:
+    """One that may recur goes with its step, if that is left out for another reason."""
+    is_doubtful = stall.recurrence == Recurrence.MAY_RECUR and stall.step >= 0
+    return stall.is_one_off or (is_doubtful and not report.steps.steady[stall.step])
 
 
 def steady_metrics(report: Report) -> Iterator[Metric]:
@@ -114,6 +121,8 @@ def _line(stalls: pd.DataFrame, ranks: int) -> str:
         f" ({'steps' if len(steps) > 1 else 'step'} {spelt_as_ranges(steps)})" if len(steps) else ""
     )
     lead = "Left out" if longest["left_out"] else _TREATMENTS.get(longest["recurrence"], "Counted")
+    if longest["left_out"] and longest["recurrence"] == Recurrence.MAY_RECUR:
+        lead = "Left out with its step, though it may recur"
     time = format_time(stalls["duration_us"].sum() / ranks)
     return f"{lead}: {time} of {longest['description']}{where}{when}."
 

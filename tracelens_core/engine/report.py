@@ -66,6 +66,7 @@ class Report(Mapping[str, pd.DataFrame]):
         self._whole: Report | None = None
         self._before: Report | None = None
         self._within: Mask | None = None
+        self._odd_steps: frozenset[int] = frozenset()  # those that most ranks of its job leave out
         self._recorded_window = subject[0].window if subject else (0, 0)
 
     def _narrowed(self, part: Subject, within: Mask | None) -> Report:
@@ -96,7 +97,7 @@ class Report(Mapping[str, pd.DataFrame]):
 
     @cached_property
     def _steadiness(self) -> Steadiness:
-        return Steadiness.of(Subject(self.trace, self.tree, self._found_steps))
+        return Steadiness.of(Subject(self.trace, self.tree, self._found_steps), self._odd_steps)
 
     @property
     def steady(self) -> Report:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tracelens_core import intervals
-from tracelens_core.arrays import Ints, gather, sort_order
+from tracelens_core.arrays import Ints, Mask, gather, sort_order
 from tracelens_core.engine.cropping import Subject
 from tracelens_core.engine.culprits import Culprits
 from tracelens_core.engine.recurrence import (
@@ -37,11 +37,11 @@ _NOTICEABLE = 0.01
 _MOST_GAPS = 500
 
 
-def find_stalls(subject: Subject) -> list[Stall]:
+def find_stalls(subject: Subject, odd_elsewhere: Mask) -> list[Stall]:
     """In order of time. No time counts twice, except that a step may be left out as a whole."""
     if not subject.trace.is_run or subject.trace.window[0] == subject.trace.window[1]:
         return []
-    return sorted(_Finder(subject).all(), key=lambda stall: stall.spans.start[0])
+    return sorted(_Finder(subject).all(odd_elsewhere), key=lambda stall: stall.spans.start[0])
 
 
 class _Finder:
@@ -62,7 +62,7 @@ class _Finder:
         self._like = by_phase.transform("count").to_numpy()
         self._usual = by_phase.transform("median").where(self._like >= ENOUGH_STEPS).to_numpy()
 
-    def all(self) -> Iterator[Stall]:
+    def all(self, odd_elsewhere: Mask) -> Iterator[Stall]:
         found: list[Stall] = []
         if len(self._events):
             for find in (
@@ -82,7 +82,7 @@ class _Finder:
         found = judged(found, self._like)
         yield from found
         yield from self._outside_steps(joined(found))
-        yield from self._odd_steps(found)
+        yield from self._odd_steps(found, odd_elsewhere)
 
     def _step_at(self, time: Ints) -> Ints:
         step = np.searchsorted(self._edges, time, side="right") - 1
@@ -290,7 +290,7 @@ class _Finder:
             and intervals.subtract(spans, self._idle).length > 2 * self._steps.length.max()
         )
 
-    def _odd_steps(self, found: list[Stall]) -> Iterator[Stall]:
+    def _odd_steps(self, found: list[Stall], odd_elsewhere: Mask) -> Iterator[Stall]:
         """Warm-up and a cut-off step, as far as no stall has told their time already."""
         steps, taken = self._steps, joined(found)
         lasting = [stall for stall in found if not stall.is_one_off]
@@ -298,7 +298,8 @@ class _Finder:
             whole = span(*self._edges[step : step + 2])
             stalled = sum(stall.spans.length for stall in lasting if stall.step == step)
             usual = np.median(steps.length[steps._warm])
-            if steps.whole[step] and whole.length - stalled <= SLOW_STEP * usual:
+            is_explained = whole.length - stalled <= SLOW_STEP * usual
+            if steps.whole[step] and is_explained and not odd_elsewhere[step]:
                 continue  # slow through something that comes back, and so no warm-up
             if (spans := intervals.subtract(whole, taken)).length:
                 yield Stall(

@@ -1,5 +1,6 @@
 """The steady part of a recording: what every further step will pay."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Self
 
 import attrs
@@ -28,15 +29,18 @@ class Steadiness(NamedTuple):
     steady: Mask
 
     @classmethod
-    def of(cls, subject: Subject) -> Self:
-        stalls, steps = find_stalls(subject), subject.steps
+    def of(cls, subject: Subject, odd_steps: Collection[int]) -> Self:
+        """`odd_steps` has the numbers of those that the other ranks of its job leave out."""
+        steps = subject.steps
+        odd_elsewhere = np.isin(steps.number, list(odd_steps))
+        stalls = find_stalls(subject, odd_elsewhere)
         one_offs = [stall for stall in stalls if stall.is_one_off]
         first, last = subject.trace.window
         if all(stall.kind in _CUT_OUT for stall in one_offs) and (
             joined(one_offs).length < _UNSEEN * (last - first)
         ):
             stalls, one_offs = [stall for stall in stalls if not stall.is_one_off], []
-        steady = np.ones(len(steps), bool)
+        steady = ~odd_elsewhere
         steady[[stall.step for stall in one_offs if stall.kind in _WHOLE_STEPS]] = False
         if lost := [stall for stall in one_offs if stall.kind == StallKind.LOST_RECORDS]:
             time = intervals.covered(joined(lost), steps.host_edges[:-1], steps.host_edges[1:])

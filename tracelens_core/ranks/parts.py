@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -58,6 +59,8 @@ class Part:
     devices: tuple[int, ...]
     tables: Mapping[str, KeptTable | NotApplicable]
     identity: str
+    steps: tuple[int, ...]  # their numbers
+    left_out: frozenset[int]  # those that are not steady
     refusal: str | None  # why the selection matches nothing in it
 
 
@@ -66,24 +69,42 @@ def traces_of(pipeline: Context, candidate: Candidate) -> Iterator[Refined]:
     return refined_traces(pipeline, source, candidate.path_rank)
 
 
+def report_of(pipeline: Context, trace: Refined, name: str, odd_steps: frozenset[int]) -> Report:
+    report = pipeline._report(trace.trace, trace.tree, name)
+    report._odd_steps = odd_steps
+    return report
+
+
 def reduce(
-    pipeline: Context, candidate: Candidate, traces: Iterable[Refined], tables: Sequence[str]
+    pipeline: Context,
+    candidate: Candidate,
+    traces: Iterable[Refined],
+    tables: Sequence[str],
+    odd_steps: frozenset[int] = frozenset(),
 ) -> list[Part]:
     """Build the named tables of each trace, and let go of everything else."""
-    return [_part(pipeline, candidate, index, trace, tables) for index, trace in enumerate(traces)]
+    return [_part(pipeline, candidate, n, one, tables, odd_steps) for n, one in enumerate(traces)]
 
 
 def ask_each(
-    pipeline: Context, candidate: Candidate, _: object, ask: Callable[[Report], T]
+    pipeline: Context,
+    candidate: Candidate,
+    _: object,
+    ask: Callable[[Report], T],
+    odd_steps: frozenset[int],
 ) -> list[T]:
     traces = traces_of(pipeline, candidate)
-    return [ask(pipeline._report(one.trace, one.tree, candidate.name)) for one in traces]
+    return [ask(report_of(pipeline, one, candidate.name, odd_steps)) for one in traces]
 
 
 def _reduce_file(
-    pipeline: Context, candidate: Candidate, _: object, tables: Sequence[str]
+    pipeline: Context,
+    candidate: Candidate,
+    _: object,
+    tables: Sequence[str],
+    odd_steps: frozenset[int],
 ) -> list[Part]:
-    return reduce(pipeline, candidate, traces_of(pipeline, candidate), tables)
+    return reduce(pipeline, candidate, traces_of(pipeline, candidate), tables, odd_steps)
 
 
 def _table(report: Report, name: str) -> pd.DataFrame:
@@ -91,12 +112,18 @@ def _table(report: Report, name: str) -> pd.DataFrame:
 
 
 def _part(
-    pipeline: Context, candidate: Candidate, index: int, refined: Refined, tables: Sequence[str]
+    pipeline: Context,
+    candidate: Candidate,
+    index: int,
+    refined: Refined,
+    tables: Sequence[str],
+    odd_steps: frozenset[int],
 ) -> Part:
     built: dict[str, KeptTable | NotApplicable] = {}
     refusal, loaded = None, refined.trace
+    steps, left_out = list[int](), list[int]()
     try:
-        report = pipeline._report(loaded, refined.tree, candidate.name)
+        report = report_of(pipeline, refined, candidate.name, odd_steps)
     except NothingSelected as error:
         refusal, window, recorded = str(error), loaded.window, loaded.window
     else:
@@ -107,6 +134,8 @@ def _part(
             except NotApplicable as reason:
                 built[name] = NotApplicable(reason.reason, reason.remedy)  # without its frames
         window, recorded = report.trace.window, report._recorded_window
+        number = report.steps.number
+        steps, left_out = number.tolist(), number[~report.steps.steady].tolist()
         report.release()
     origin = loaded.origin_ns
     return Part(
@@ -120,6 +149,8 @@ def _part(
         devices=tuple(np.unique(loaded.device[loaded.on_device]).tolist()),
         tables=built,
         identity=loaded.identity,
+        steps=tuple(steps),
+        left_out=frozenset(left_out),
         refusal=refusal,
     )
 
@@ -129,7 +160,33 @@ def analyse_all(
     candidates: Sequence[Candidate],
     tables: Sequence[str],
     progress: Progress | None = None,
+    odd_steps: frozenset[int] = frozenset(),
 ) -> dict[Candidate, list[Part] | InputError]:
     """Each candidate's parts or refusal, in their order."""
-    done = dict(run_all(pipeline, partial(_reduce_file, tables=tables), candidates, progress))
+    task = partial(_reduce_file, tables=tables, odd_steps=odd_steps)
+    done = dict(run_all(pipeline, task, candidates, progress))
     return {candidate: done[candidate] for candidate in candidates}
+
+
+def odd_steps_of(parts: Collection[Part]) -> frozenset[int]:
+    """The steps that half of the ranks or more leave out. Ranks move in step, so one that keeps
+    such a step has only fallen on the other side of a threshold.
+    """
+    if len(recorded := {part.steps for part in parts}) > 1:
+        return frozenset()
+    votes = Counter(step for part in parts for step in part.left_out)
+    odd = frozenset(step for step, count in votes.items() if 2 * count >= len(parts))
+    return odd if odd < set(recorded.pop()) else frozenset()
+
+
+def read_again(
+    pipeline: Context, parts: Mapping[int, Part], tables: Sequence[str], odd_steps: frozenset[int]
+) -> dict[int, Part]:
+    """These ranks, with these tables."""
+    candidates = list(dict.fromkeys(part.candidate for part in parts.values()))
+    outcomes, found = analyse_all(pipeline, candidates, tables, None, odd_steps), {}
+    for rank, part in parts.items():
+        if isinstance(outcome := outcomes[part.candidate], InputError):
+            raise outcome
+        found[rank] = outcome[part.index]
+    return found

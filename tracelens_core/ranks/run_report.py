@@ -24,7 +24,17 @@ from tracelens_core.op_columns import RANK
 from tracelens_core.ranks.captures import choose
 from tracelens_core.ranks.discovery import Candidate, find
 from tracelens_core.ranks.examining import examined, files_below
-from tracelens_core.ranks.parts import KeptTable, Part, analyse_all, ask_each, reduce, traces_of
+from tracelens_core.ranks.parts import (
+    KeptTable,
+    Part,
+    analyse_all,
+    ask_each,
+    odd_steps_of,
+    read_again,
+    reduce,
+    report_of,
+    traces_of,
+)
 from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress, Source
 from tracelens_core.text import listing
@@ -39,10 +49,15 @@ class RunReport(Report):
     scope = "run"
 
     def __init__(
-        self, pipeline: Context, name: str, diagnostics: Diagnostics, parts: dict[int, Part]
+        self,
+        pipeline: Context,
+        name: str,
+        diagnostics: Diagnostics,
+        parts: dict[int, Part],
+        odd_steps: frozenset[int],
     ) -> None:
         super().__init__(pipeline._whole, name, diagnostics)
-        self.parts = parts
+        self.parts, self._odd_steps = parts, odd_steps
         rows = [
             (n, part.candidate.name, part.origin_ns, *part.selected) for n, part in parts.items()
         ]
@@ -89,22 +104,21 @@ class RunReport(Report):
                 f"{self.name}: no trace has rank {number}. The ranks are "
                 f"{listing(list(self.parts))}."
             )
-        return _read_again(self.pipeline, self.parts[number])
+        return _own_report(self.pipeline, self.parts[number], self._odd_steps)
 
     def _of_each_rank(self, ask: Callable[[Report], T]) -> dict[int, T]:
         """Read the traces again, in workers. `ask` and its answers must pickle."""
         candidates = list(dict.fromkeys(part.candidate for part in self.parts.values()))
         answers = {}
-        for candidate, outcome in run_all(
-            self.pipeline, partial(ask_each, ask=ask), candidates, None
-        ):
+        task = partial(ask_each, ask=ask, odd_steps=self._odd_steps)
+        for candidate, outcome in run_all(self.pipeline, task, candidates, None):
             if isinstance(outcome, InputError):
                 raise outcome
             answers[candidate] = outcome
         return {rank: answers[part.candidate][part.index] for rank, part in self.parts.items()}
 
     def _steady_part(self) -> Report:
-        return RunReport(self.pipeline, self.name, Diagnostics(), self.parts)
+        return RunReport(self.pipeline, self.name, Diagnostics(), self.parts, self._odd_steps)
 
     def _fetch(self, name: str) -> None:
         """Read the traces again, for a table that was not foreseen."""
@@ -112,14 +126,9 @@ class RunReport(Report):
         wanted = [
             n for n in _per_trace(self.pipeline, [name, *self.pipeline._selected]) if n not in have
         ]
-        candidates = list(dict.fromkeys(part.candidate for part in self.parts.values()))
-        outcomes = analyse_all(self.pipeline, candidates, wanted)
-        for rank, part in self.parts.items():
-            outcome = outcomes[part.candidate]
-            if isinstance(outcome, InputError):
-                raise outcome
-            more = outcome[part.index].tables
-            self.parts[rank] = attrs.evolve(part, tables={**more, **part.tables})
+        for rank, more in read_again(self.pipeline, self.parts, wanted, self._odd_steps).items():
+            part = self.parts[rank]
+            self.parts[rank] = attrs.evolve(part, tables={**more.tables, **part.tables})
 
 
 def _per_trace(pipeline: Context, names: Iterable[str]) -> list[str]:
@@ -204,15 +213,19 @@ def _of_parts(
         codes.NOTHING_SELECTED.record(notes, message, len(refusals))
         ranks = {rank: part for rank, part in ranks.items() if rank not in refusals}
     if len(ranks) > 1:
-        return RunReport(pipeline, name, notes, ranks)
+        odd_steps = odd_steps_of(ranks.values())
+        keeping = {rank: part for rank, part in ranks.items() if odd_steps - part.left_out}
+        tables = list(next(iter(ranks.values())).tables)
+        ranks |= read_again(pipeline, keeping, tables, odd_steps)
+        return RunReport(pipeline, name, notes, ranks, odd_steps)
     # With one trace left, the user should get its full report, tree and all.
     (part,) = ranks.values()
-    report = _read_again(pipeline, part)
+    report = _own_report(pipeline, part, frozenset())
     for note in notes:
         report.diagnostics.add(note)
     return report
 
 
-def _read_again(pipeline: Context, part: Part) -> Report:
+def _own_report(pipeline: Context, part: Part, odd_steps: frozenset[int]) -> Report:
     again = next(itertools.islice(traces_of(pipeline, part.candidate), part.index, None))
-    return pipeline._report(again.trace, again.tree, part.candidate.name)
+    return report_of(pipeline, again, part.candidate.name, odd_steps)
