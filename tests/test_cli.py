@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tracelens_core.engine import plugins
+
 
 def test_help_imports_neither_numpy_nor_pandas():
     program = (
@@ -67,3 +69,10 @@ def test_a_closed_pipe_is_quiet():
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_bundled_command_that_is_not_installed_names_its_plugin(run_cli, monkeypatch):
+    core = [plugin for plugin in plugins.installed() if plugin.name == "core"]
+    monkeypatch.setattr(plugins, "installed", lambda: core)
+    done = run_cli("kernel-source", "trace.json")
+    assert done.code == 2 and "pip install . plugins/kernel_source" in done.err

@@ -9,6 +9,9 @@ import pin_surface
 import public_names
 import pytest
 
+from tracelens_core import Pipeline
+from tracelens_core.base.bundled import BUNDLED, PLUGIN_BY_COMMAND
+
 # What bundled plugins may use of the core besides its public names. It may change in any release.
 HELPERS = (
     *(
@@ -91,3 +94,9 @@ def test_bundled_plugins_import_only_those_and_the_helpers_meant_for_them():
     of_the_core = (name for name in imported if name.startswith("tracelens_core."))
     helpers = tuple(f"tracelens_core.{module}" for module in HELPERS)
     assert not [name for name in of_the_core if not name.startswith(helpers)]
+
+
+def test_the_core_knows_which_plugin_has_each_bundled_command():
+    commands = Pipeline()._plugins.collect("commands")
+    shown = {one.name: owner for owner, one in commands if owner in BUNDLED and not one.hidden}
+    assert shown == PLUGIN_BY_COMMAND

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import click
 
+from tracelens_core.base.bundled import PLUGIN_BY_COMMAND, install_hint
 from tracelens_core.base.errors import InputError, NotApplicable, PluginError
 from tracelens_core.base.processes import collect_seldom
 from tracelens_core.base.terminal import ENDING_SIGNALS, complain, outliving_closed_pipes
@@ -67,6 +68,10 @@ def _run(invocation: Invocation, argv: Sequence[str] | None) -> int:
     for _, command in reversed(invocation.plugins.collect("commands")):
         group.add_command(command)
     arguments = list(sys.argv[1:] if argv is None else argv)
+    word = next((word for word in arguments if word != "--debug"), "")
+    if word not in group.commands and (plugin := PLUGIN_BY_COMMAND.get(word)):
+        _, remedy = invocation.plugins.why_unusable(plugin) or ("", install_hint(plugin))
+        raise InputError(f"The command {word} needs the {plugin} plugin. {remedy}")
     try:
         with group.make_context("tracelens", arguments, obj=invocation) as context:
             group.invoke(context)
