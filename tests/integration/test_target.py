@@ -154,3 +154,10 @@ def test_the_convolutions_of_2021_have_resnet_50s_flops(corpus):
     assert table["GFLOPS_first"] @ table["name_count"] == pytest.approx(
         2 * 4.09 * 6 * 32, rel=0.002
     )
+
+
+def test_two_figures_give_a_model_its_roofline(run_cli):
+    """2 GFLOP at 2 TFLOP/s take a millisecond."""
+    peaks = ("--tflops", "2", "--bandwidth", "100")
+    given = json.loads(run_cli("model", "gemm", 1000, 1000, 1000, *peaks, "--json").out)
+    assert (given["expected_us"], given["expected_basis"]) == (1000, "roofline")

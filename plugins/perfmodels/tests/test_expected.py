@@ -92,13 +92,9 @@ def test_no_size_gives_an_absurd_time(name):
         )
 
 
-def test_the_command_gives_it(run_cli):
-    def model(*words):
-        return json.loads(run_cli("model", *words, "--json").out)
-
-    given = model("gemm", "1000", "1000", "1000", "--tflops", "2", "--bandwidth", "100")
-    assert (given["expected_us"], given["expected_basis"]) == (1000, "roofline")
-    assert model("collective", "all_gather", "1000", "--dtype", "fp32")["bytes"] == 4000
+def test_the_command_gives_a_collectives_bytes(run_cli):
+    done = run_cli("model", "collective", "all_gather", "1000", "--dtype", "fp32", "--json")
+    assert json.loads(done.out)["bytes"] == 4000
 
 
 def test_the_script_recovers_a_made_up_device(monkeypatch):
