@@ -90,3 +90,9 @@ def test_coll_analysis_is_amd_tracelens_with_the_kernels_that_it_drops(run_pipel
     for column in golden:
         assert table[column][named].tolist() == pytest.approx(golden[column].tolist())
     assert table["operation_count"][~named].tolist() == [5]
+
+
+def test_a_rank_that_is_late_for_no_recorded_reason_is_still_pointed_to(corpus, run_cli):
+    """By the kernels' starts in the two files, rank 0 is the later in all 13 all-reduces."""
+    screen = " ".join(run_cli("run", corpus / "wild/megatron-tp2").out.split())
+    assert "Rank 0 arrives last in" in screen

@@ -1,6 +1,7 @@
 """The top fixes, and the plan, on the terminal screen."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import attrs
@@ -10,6 +11,7 @@ from tracelens_advisor.advice import Advice
 from tracelens_advisor.finding import HEURISTIC
 from tracelens_advisor.plan import FIXES
 from tracelens_advisor.ranks import are_worthwhile
+from tracelens_advisor.rules.launching import OVERHEAD
 from tracelens_advisor.tables import gain_columns, gain_in
 from tracelens_core import Report, Section
 from tracelens_core.cells import records
@@ -51,19 +53,25 @@ def plan(report: Report) -> str:
 
 def _numbered(report: Report, fixes: list[dict[str, Any]], window_us: float) -> str:
     lines = [line for n, fix in enumerate(fixes, 1) for line in _lines(n, fix, window_us)]
+    sizes = [gain.likely if (gain := gain_in(fix)) else None for fix in fixes]
+    if any(a is not None and b is not None and round(a) < round(b) for a, b in pairwise(sizes)):
+        lines.append("A fix goes before a larger one if it is easier, or if that one needs it.")
     if fixes and report.pipeline.uses("query"):
         lines.append("To see the events behind a fix: tracelens explain TRACE 1")
     return "\n".join(map(printable, lines))
 
 
 def _lines(number: int, fix: dict[str, Any], window_us: float) -> Iterator[str]:
+    time_pct = 100 * fix["time_us"] / window_us
     if (gain := gain_in(fix)) is None:
-        lead = f"Costs {100 * fix['time_us'] / window_us:.0f}%"
+        lead = f"Costs {time_pct:.0f}%"
     else:
         lead = f"May save {gain}, at a guess" if fix["estimate"] == HEURISTIC else f"Saves {gain}"
     place = f" at {fix['place']}" if fix["place"] else ""
     # The title of a guess is all its evidence.
     evidence = "" if fix["estimate"] == HEURISTIC else fix["evidence"]
+    if gain and fix["fix_code"] == OVERHEAD and gain.low > time_pct:
+        evidence += " It saves more than that idle time, since the work after it starts sooner."
     yield f"{number}. {lead}: {fix['title']}{place}. {evidence}".rstrip()
     yield f"   {fix['action']} {fix['watch'] or ''}".rstrip()
     if fix["code"]:

@@ -16,7 +16,8 @@ def answer(
             raise InputError(f"The factor for {selector!r} must be 0 or more.")
     if report.scope == "run" and fixes:
         raise InputError(
-            f"{report.name}: --fix needs one rank's file. `tracelens explain` gives the command."
+            f"{report.name}: --fix needs one rank's file, whose fixes have their own numbers. For "
+            "the whole job, use --balance or --scale."
         )
     if report.scope == "run":
         return of_job.predicted(report, scales, balance=balance)

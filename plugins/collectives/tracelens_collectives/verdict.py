@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from tracelens_collectives import codes
 from tracelens_collectives.listings import WITHIN
 from tracelens_collectives.parallelism import parallelism
@@ -15,11 +17,14 @@ from tracelens_collectives.stragglers import (
 )
 from tracelens_core import Headline, Metric, Report, Section
 from tracelens_core.cells import records
+from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.text import format_time, listing
 
 _MAX_CAUSES = 3
 _MINOR_CAUSE = 0.2  # of the main one
 _WORDING = {IDLE: "idle", COPIES: "in copies", OTHER_COMMUNICATION: "in other communication"}
+
+_MOSTLY_PCT = 75
 
 
 def metrics(report: Report) -> Iterator[Metric]:
@@ -69,6 +74,18 @@ def _note_doubts(report: Report) -> None:
     )
 
 
+def _unexplained(ranks: pd.DataFrame, waiting_pct: float) -> str:
+    """The replay evens out the ranks' work, but not a rank's wait for something unrecorded."""
+    (last,) = records(ranks.nlargest(1, "pct_arrived_last"))
+    if waiting_pct <= MUCH_IDLE_PCT or not (last["pct_arrived_last"] or 0) > _MOSTLY_PCT:
+        return "None that matters."
+    return (
+        f"Rank {last['rank']} arrives last in {last['pct_arrived_last']:.0f}% of the collectives, "
+        "though its recorded work is no longer than the others'. Run on its file to see why it "
+        "idles."
+    )
+
+
 def section(report: Report) -> str:
     report = report._recorded
     run, table = report.cached(Run), report["straggler_summary"]
@@ -88,7 +105,8 @@ def section(report: Report) -> str:
             f"Another {row['skew_pct']:.0f}% is start skew: the ranks began to record at "
             "different times." * (row["skew_pct"] >= 1)
         )
-        return " ".join(filter(None, [row["finding"] or "None that matters.", shares, skew]))
+        finding = row["finding"] or _unexplained(table, row["waiting_pct"])
+        return " ".join(filter(None, [finding, shares, skew]))
     if has_hidden_groups(run):
         return (
             "It cannot be told: the ranks work in several groups, and the traces do not name them. "

@@ -89,6 +89,8 @@ def _event(event: dict[str, Any]) -> list[str]:
     lane = f"stream {event['stream']}" if event["thread"] is None else f"thread {event['thread']}"
     length, share = (format_time(us) for us in (event["duration_ns"] / 1e3, event["time_us"]))
     counts = f", of which {share} counts" * (share != length)
+    if counts and event["time_us"] > event["duration_ns"] / 1e3:
+        counts = f", beside a gap of {share}"
     details = {
         event["kind"]: event["name"],
         "op": event["op"] or event["name"] * (event["kind"] == "op"),
