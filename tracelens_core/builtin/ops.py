@@ -19,20 +19,21 @@ from tracelens_core.op_columns import (
 )
 
 _DIRECT, _SUBTREE = "total_direct_kernel_time", "total_subtree_kernel_time"
-_ONLY_COMMUNICATION = "all GPU events are communication"
+
+
+def _counted(report: Report) -> Calls:
+    if report.work.owners.frame.empty:
+        raise NotApplicable("all GPU events are communication")
+    return report.work.owners
 
 
 def _owners(report: Report) -> Calls:
-    calls = report.work.owners
-    if calls.frame.empty:
-        raise NotApplicable(_ONLY_COMMUNICATION)
+    calls = _counted(report)
     return calls.assign({_DIRECT: calls.frame["time_us"], _SUBTREE: calls._subtree_us()})
 
 
 def ops_summary_by_category(report: Report) -> pd.DataFrame:
-    calls, labels = report.work.owners, report.work.group_labels
-    if calls.frame.empty:
-        raise NotApplicable(_ONLY_COMMUNICATION)
+    calls, labels = _counted(report), report.work.group_labels
     call, time, category = (calls.events[name].to_numpy() for name in ("call", "time", "category"))
     keys = {"op category": category} | {name: calls.frame[name].array[call] for name in labels}
     group, first = group_rows(*(pd.factorize(key)[0] for key in keys.values()))

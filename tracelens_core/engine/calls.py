@@ -18,7 +18,7 @@ from tracelens_core.model.vocabulary import Category
 from tracelens_core.op_columns import STATS
 
 if TYPE_CHECKING:
-    from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+    from pandas.api.typing import DataFrameGroupBy
 
     from tracelens_core.engine.work import Work
     from tracelens_core.model.trace import Trace
@@ -152,17 +152,11 @@ class CallGroups:
 
     def stat(self, column: str, how: str) -> Floats:
         """One of sum, mean, median, std (of the sample), min, max. Blanks are passed over."""
-        if column not in self._by_column:
-            self._by_column[column] = self._grouped[column]
-        return self._by_column[column].agg(how).to_numpy(np.float64)
+        return self._grouped[column].agg(how).to_numpy(np.float64)
 
     @cached_property
     def _grouped(self) -> DataFrameGroupBy[Any, Any]:
         return self.calls.frame.groupby(self.group)
-
-    @cached_property
-    def _by_column(self) -> dict[str, SeriesGroupBy[Any, Any]]:
-        return {}
 
     def kernel_details(self) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
         """Per row, a list of its kernels' statistics, least time first; in full and in brief."""

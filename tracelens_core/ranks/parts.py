@@ -20,7 +20,7 @@ from tracelens_core.engine.report import Report
 from tracelens_core.engine.selection import NothingSelected
 from tracelens_core.engine.tables import STEADY
 from tracelens_core.ranks.discovery import Candidate
-from tracelens_core.ranks.worker import run_all
+from tracelens_core.ranks.worker import Task, run_all
 from tracelens_core.reading.containers import zstd
 from tracelens_core.reading.source import Progress, Source
 
@@ -160,10 +160,9 @@ def analyse_all(
     candidates: Sequence[Candidate],
     tables: Sequence[str],
     progress: Progress | None = None,
-    odd_steps: frozenset[int] = frozenset(),
 ) -> dict[Candidate, list[Part] | InputError]:
     """Each candidate's parts or refusal, in their order."""
-    task = partial(_reduce_file, tables=tables, odd_steps=odd_steps)
+    task = partial(_reduce_file, tables=tables, odd_steps=frozenset())
     done = dict(run_all(pipeline, task, candidates, progress))
     return {candidate: done[candidate] for candidate in candidates}
 
@@ -179,14 +178,19 @@ def odd_steps_of(parts: Collection[Part]) -> frozenset[int]:
     return odd if odd < set(recorded.pop()) else frozenset()
 
 
+def run_on_ranks(pipeline: Context, parts: Mapping[int, Part], task: Task[list[T]]) -> dict[int, T]:
+    """Read these ranks' files again. `task` gives an answer for each trace of a file."""
+    candidates = list(dict.fromkeys(part.candidate for part in parts.values()))
+    answers = {}
+    for candidate, outcome in run_all(pipeline, task, candidates, None):
+        if isinstance(outcome, InputError):
+            raise outcome
+        answers[candidate] = outcome
+    return {rank: answers[part.candidate][part.index] for rank, part in parts.items()}
+
+
 def read_again(
     pipeline: Context, parts: Mapping[int, Part], tables: Sequence[str], odd_steps: frozenset[int]
 ) -> dict[int, Part]:
     """These ranks, with these tables."""
-    candidates = list(dict.fromkeys(part.candidate for part in parts.values()))
-    outcomes, found = analyse_all(pipeline, candidates, tables, None, odd_steps), {}
-    for rank, part in parts.items():
-        if isinstance(outcome := outcomes[part.candidate], InputError):
-            raise outcome
-        found[rank] = outcome[part.index]
-    return found
+    return run_on_ranks(pipeline, parts, partial(_reduce_file, tables=tables, odd_steps=odd_steps))

@@ -33,9 +33,9 @@ from tracelens_core.ranks.parts import (
     read_again,
     reduce,
     report_of,
+    run_on_ranks,
     traces_of,
 )
-from tracelens_core.ranks.worker import run_all
 from tracelens_core.reading.source import Progress, Source
 from tracelens_core.text import listing
 
@@ -108,14 +108,8 @@ class RunReport(Report):
 
     def _of_each_rank(self, ask: Callable[[Report], T]) -> dict[int, T]:
         """Read the traces again, in workers. `ask` and its answers must pickle."""
-        candidates = list(dict.fromkeys(part.candidate for part in self.parts.values()))
-        answers = {}
         task = partial(ask_each, ask=ask, odd_steps=self._odd_steps)
-        for candidate, outcome in run_all(self.pipeline, task, candidates, None):
-            if isinstance(outcome, InputError):
-                raise outcome
-            answers[candidate] = outcome
-        return {rank: answers[part.candidate][part.index] for rank, part in self.parts.items()}
+        return run_on_ranks(self.pipeline, self.parts, task)
 
     def _steady_part(self) -> Report:
         return RunReport(self.pipeline, self.name, Diagnostics(), self.parts, self._odd_steps)
