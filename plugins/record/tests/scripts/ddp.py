@@ -14,6 +14,8 @@ for _ in range(100):
     model(torch.randn(8, 32)).square().mean().backward()
     optimizer.step()
 if os.environ["RANK"] == "0":
-    print(model.module.weight.sum().item())
+    print(model.module.weight.sum().item(), flush=True)
 distributed.barrier()
-distributed.destroy_process_group()
+# A gloo thread may be the last to hold the final step's work, and needs the GIL to free it. If it
+# asks while Python is finalising, the process aborts, recorded or not (pytorch/pytorch#179291).
+os._exit(0)
