@@ -4,11 +4,26 @@ import json
 from typing import Any
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from tracelens_mcp.running import MAX_CHARACTERS, Said, cut, run
 
-SERVER = MCPServer(
+
+class _StrictServer(MCPServer):
+    """The library drops an argument that it does not know, and so answers another question."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(
+                    f"{name} takes no {', '.join(unknown)}. Its arguments are {', '.join(known)}."
+                )
+        return await super().call_tool(name, arguments, context)
+
+
+SERVER = _StrictServer(
     "tracelens",
     instructions=(
         "tracelens reads GPU profiler traces. Call analyse first, check a fix with explain before "
