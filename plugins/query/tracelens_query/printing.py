@@ -28,7 +28,7 @@ def print_explanation(data: dict[str, Any]) -> None:
         _print_groups(data)
         if places := [place | {"frame": short_frame(place["frame"])} for place in data["places"]]:
             show("By line of code", pd.DataFrame(places)[["time_us", "share_pct", "frame"]])
-        where = "Some of them" if data["step"] is None else f"In a typical step ({data['step']})"
+        where = "Some of them" + f", in step {data['step']}" * (data["step"] is not None)
         _lines(where, [line for event in data["events"][:_DETAILED] for line in _event(event)])
         if stack := [call for call in data["events"][0]["stack"] if not _PLUMBING.search(call)]:
             cut = [f"… {len(stack) - _STACK_LINES} more"] * (len(stack) > _STACK_LINES)
