@@ -303,6 +303,35 @@ def test_a_sync_that_only_exposes_a_fault_does_not_go_before_it():
     assert next(iter(found)) == "garbage_collection" and "blocking_sync" not in found
 
 
+def test_block_until_ready_is_an_explicit_sync():
+    def body(loop, fixed):
+        loop.kernels(40, 2)
+        loop.kernels(1, 1000)
+        if not fixed:
+            loop.work("api.py(3154): block_until_ready", loop.busy[7] - loop.now + 2)
+
+    before, after = (looped(lambda loop, _, f=fixed: body(loop, f), 12) for fixed in (False, True))
+    fix = fixes(before.report())["blocking_sync"]
+    assert "11 explicit syncs in 12 steps" in fix["evidence"]  # none follows the last
+    real = 100 * (1 - after.length / before.length)
+    assert fix["predicted_gain_pct"] == pytest.approx(real, abs=3)
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_idle_time_with_work_queued_is_not_blamed_on_the_host(is_shared):
+    def body(loop, _):
+        if is_shared:  # another process has its turn
+            loop.busy[7] = loop.now + 8000
+        else:
+            loop.now += 8000
+        loop.kernels(10, 100)
+        loop.item()
+
+    fix = fixes(looped(body).report())["idle"]
+    assert ("other processes" in fix["action"]) == is_shared
+    assert ("what the host does" in fix["action"]) != is_shared
+
+
 def test_a_large_blocking_upload_from_pinned_memory_is_to_be_overlapped():
     def body(loop, _):
         loop.copy(PINNED, 6000, blocking=True)

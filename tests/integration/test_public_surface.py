@@ -43,6 +43,7 @@ HELPERS = (
         "engine.shared_tables",
         "engine.steps",
         "engine.stalls",
+        "engine.syncs",
         "engine.tables",
         "model.activities",
         "model.evidence",

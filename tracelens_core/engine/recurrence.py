@@ -59,14 +59,15 @@ def judged(found: list[Stall], like: Ints) -> list[Stall]:
         merged[key] = earlier._replace(spans=joined([earlier, stall])) if earlier else stall
     results = []
     for stall in merged.values():
-        steps = {other.step for other in merged.values() if other.kind == stall.kind} - {-1}
+        places = [other.step for other in merged.values() if other.kind == stall.kind]
         alike = int(like[stall.step]) if stall.step >= 0 else 0
-        results.append(_with_recurrence(stall, steps, alike, len(like)))
+        results.append(_with_recurrence(stall, places, alike, len(like)))
     return results
 
 
-def _with_recurrence(stall: Stall, steps: set[int], like: int, count: int) -> Stall:
-    """`steps` are those with a stall of its kind, and `like` counts the steps of its phase."""
+def _with_recurrence(stall: Stall, places: list[int], like: int, count: int) -> Stall:
+    """`places` has the step of each stall of its kind, and `like` counts the steps of its phase."""
+    steps = set(places) - {-1}
     own = (StallKind.LOST_RECORDS, StallKind.PROFILER, StallKind.QUEUED_WORK, StallKind.EMPTY_QUEUE)
     if stall.kind in own or (count and stall.step < 0):
         return stall
@@ -74,7 +75,8 @@ def _with_recurrence(stall: Stall, steps: set[int], like: int, count: int) -> St
     is_leading = steps == set(range(len(steps))) and (len(steps) <= 1 or 2 * len(steps) < like)
     # What is no kind of setting up, and comes three times, is no warm-up wherever it falls.
     is_leading &= len(steps) < ENOUGH_STEPS or stall.kind not in (*PERIODIC, StallKind.LONG_CALL)
-    if stall.kind == StallKind.UNRECORDED_WAIT and is_leading:
+    # A backlog drains. Waits that come again and again are another process's turns on the GPU.
+    if stall.kind == StallKind.UNRECORDED_WAIT and is_leading and len(places) < ENOUGH_STEPS:
         return stall._replace(kind=StallKind.QUEUED_WORK)
     if is_leading and stall.kind in FIRST_TIME_ONLY:
         return stall

@@ -142,3 +142,45 @@ def test_a_busy_device_gets_no_section_on_waiting(builder, run_pipeline):
     report = run_pipeline(builder, plugins=PLUGINS)
     assert "Why the GPU waits" not in [section.title for section, _ in report.sections()]
     assert report["verdict"]["bound"][0] == "compute-bound"
+
+
+@pytest.mark.parametrize(("returns_us", "cause"), [(5900, "blocking_sync"), (9000, "driver_call")])
+def test_a_sync_that_outlasts_every_device_waits_for_the_driver(
+    builder, run_pipeline, returns_us, cause
+):
+    builder.step(1, 0, returns_us + 110)
+    builder.kernel("short", 10, 990, launch=builder.launch(0, 5))
+    builder.kernel("long", 10, 4990, launch=builder.launch(5, 5), device=1)
+    builder.launch(10, returns_us - 10, name="cudaDeviceSynchronize")
+    builder.kernel("next", returns_us + 10, 100, launch=builder.launch(returns_us, 5))
+    idle = by(run_pipeline(builder, plugins=PLUGINS), "device", "cause_code")
+    assert idle[0, cause] == returns_us - 1000
+
+
+def on_a_shared_gpu(builder, turns):
+    """The host launches 2 µs of work every 100, and the GPU runs what it has every 2,000."""
+    builder.step(1, 0, 2000 * turns + 100)
+    for n in range(20 * turns):
+        builder.op("aten::add", 100 * n, 100)
+        turn = 2000 * (n // 20 + 1)
+        builder.kernel("add", turn + 2 * (n % 20), 2, launch=builder.launch(100 * n + 90, 10))
+    return builder
+
+
+def test_work_that_starts_late_is_not_put_down_to_a_silent_host(builder, run_pipeline):
+    report = run_pipeline(on_a_shared_gpu(builder, 40), plugins=PLUGINS)
+    assert by(report, "cause_code", "within")["unknown", "cudaLaunchKernel"] == 40 * 1900
+    # Without the first wait: 39 × 1,900 of 78,100.
+    assert "95% because launched work starts late" in report["verdict"]["verdict"][0]
+
+
+def test_only_the_first_of_many_waits_is_for_earlier_work(builder, run_pipeline):
+    report = run_pipeline(on_a_shared_gpu(builder, 4), plugins=PLUGINS)
+    assert report["stalls"]["kind"].tolist() == ["queued_work", *["unrecorded_wait"] * 3]
+    # The remaining 6,100 hold 4 × 40 of work.
+    assert "the GPU is idle 97% of the time" in report["verdict"]["verdict"][0]
+
+
+def test_the_timeline_names_a_wait_for_earlier_work(builder, run_pipeline):
+    gaps = run_pipeline(on_a_shared_gpu(builder, 2), plugins=PLUGINS)["idle_gaps"]
+    assert gaps["cause"].tolist()[:2] == ["a wait for work queued before recording", "unknown"]

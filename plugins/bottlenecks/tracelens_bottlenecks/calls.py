@@ -9,6 +9,7 @@ import numpy as np
 
 from tracelens_core import Kind, Report, Trace
 from tracelens_core.arrays import Ints, Mask, gather
+from tracelens_core.engine.syncs import framework_syncs
 from tracelens_core.model import activities
 from tracelens_core.model.names import copy_direction, is_pageable
 from tracelens_core.model.vocabulary import CopyDirection
@@ -31,8 +32,6 @@ _SYNCS = {
     Sync.STREAM: activities.STREAM_SYNC,
     Sync.EVENT: activities.EVENT_SYNC,
 }
-# XLA waits on a condition variable, so no runtime call shows it.
-_FRAMEWORK_SYNC = re.compile(r"BlockHostUntil|BlockUntilReady|block_until_ready")
 _STREAM_WAIT = re.compile(r"StreamWaitEvent")
 _EVENT_RECORD = re.compile(r"EventRecord|RecordEvent")
 
@@ -56,11 +55,7 @@ class CallKinds(NamedTuple):
         for kind, pattern in _SYNCS.items():
             sync[runtime[trace.named(pattern.search, runtime)]] = kind
         sync[~tree.outermost(sync != Sync.NONE)] = Sync.NONE
-        in_python = (trace.kind == Kind.FRAME) | (trace.kind == Kind.OP)
-        if (blocks := in_python & trace.named(_FRAMEWORK_SYNC.search)).any():
-            # Only a sync or a launch inside tells better what it did; XLA also tidies up there.
-            told = tree.holding((sync != Sync.NONE) | trace.on_device)
-            sync[tree.outermost(blocks & ~told)] = Sync.EVENT
+        sync[framework_syncs(trace, tree)] = Sync.EVENT
         return cls(is_call, sync, frees, is_call & named_among(trace, runtime, _STREAM_WAIT.search))
 
 

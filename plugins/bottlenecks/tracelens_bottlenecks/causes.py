@@ -104,12 +104,27 @@ def _compiles(name: str) -> bool:
     return bool(activities.COMPILATION.search(name) or activities.AUTOTUNING.search(name))
 
 
+def _returning_late(report: Report, syncs: Ints) -> Ints:
+    """Those that go on for long after all devices have finished. They wait for the driver."""
+    trace, streams = report.trace, report.cached(Streams.of)
+    syncs = syncs[trace.duration[syncs] >= SLOW_CALL_NS]
+    if not len(syncs):
+        return syncs
+    end, order = trace.end[syncs], sort_order(streams.start)
+    begun = np.searchsorted(streams.start[order], end) - 1
+    # Before the first event, a sync may wait for work that was not recorded.
+    finished = gather(np.maximum.accumulate(streams.end[order]), begun, trace.end.max())
+    return syncs[end - finished >= SLOW_CALL_NS]
+
+
 def known_causes(report: Report) -> list[Cause]:
     trace, kinds = report.trace, report.cached(CallKinds.of)
     streams = report.cached(Streams.of)
     slow = kinds.is_call & (trace.duration >= SLOW_CALL_NS)
 
     blocking = (kinds.sync != Sync.NONE) & ~kinds.frees
+    late = _returning_late(report, np.flatnonzero(blocking))
+    blocking[late], slow[late] = False, True
     blocking[streams.launch[streams.blocks]] = True
     callers = report.tree.parent[blocking]
     callers = callers[gather(trace.kind, callers) == Kind.OP]

@@ -168,7 +168,7 @@ def _explained(report: Report, device: int, gaps: Intervals) -> Iterator[_Parts]
         op=gather(trace.name, report.tree._nearest_to(trace.kind == Kind.OP, launch)),
         frame=np.where(launch >= 0, _frames(report, launch, trace.start[launch]), -1),
         module=label_codes(trace, "module", launch),
-        within=np.full(len(rest), -1),
+        within=gather(trace.name, np.where(cause == NUMBER[IdleCause.UNKNOWN], launch, -1)),
     )
 
 
@@ -243,7 +243,12 @@ TABLE = Table(
         Column("module", "", "The enclosing modules."),
         Column("gaps", "", "How many gaps have a part in this row."),
         Column("idle_us", "µs", "The length of those parts."),
-        Column("within", "", "The outermost function, range or call that shows the cause."),
+        Column(
+            "within",
+            "",
+            "The outermost function, range or call that shows the cause. For an unknown one, the "
+            "launch, if that had been made.",
+        ),
         Column(
             "cause_code", "", f"A stable name for the cause: {', '.join(IdleCause)}; or a plugin's."
         ),

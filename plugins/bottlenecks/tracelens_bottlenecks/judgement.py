@@ -57,6 +57,7 @@ class Facts:
     busy: list[float]
     idle: float
     causes: dict[str, float]
+    late_starts: float  # the part of the unknown cause that follows a launch
     lost_records: float
     may_recur: float  # stalls seen too seldom to tell
     profiler: float
@@ -71,19 +72,21 @@ class Facts:
             raise NotApplicable("the window has no length")
         *busy, idle = (float(100 * time / window_us) for time in times)
         replay = report.cached(Replay) if has_launches(report) else None
-        causes, profiler = {}, 0.0
+        causes, late, profiler = {}, 0.0, 0.0
         if replay:
             gaps, total_us = report["idle_attribution"], devices["window_us"].sum()
             causes = totals_by(
                 gaps["cause"].to_numpy(), 100 * gaps["idle_us"].to_numpy() / total_us
             )
+            is_late = (gaps["cause_code"] == IdleCause.UNKNOWN) & gaps["within"].notna()
+            late = 100 * gaps["idle_us"][is_late].sum() / total_us
             profiler = 100 * (replay.profiler_us or 0) / replay.recorded_us
         stalls = report["stalls"]
         kept_pct = stalls["share_pct"].to_numpy() * ~stalls["left_out"].to_numpy()
         lost = kept_pct[stalls["kind"].to_numpy() == StallKind.LOST_RECORDS].sum()
         may_recur = kept_pct[stalls["recurrence"].to_numpy() == Recurrence.MAY_RECUR].sum()
         is_whole = bool(report.within.all())
-        return cls(window_us, busy, idle, causes, lost, may_recur, profiler, is_whole, replay)
+        return cls(window_us, busy, idle, causes, late, lost, may_recur, profiler, is_whole, replay)
 
     @property
     def unknown(self) -> float:

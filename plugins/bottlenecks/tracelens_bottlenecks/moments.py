@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 
 from tracelens_bottlenecks import critical_path
+from tracelens_bottlenecks.causes import NUMBER
 from tracelens_bottlenecks.idle import blamed, cause_words
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Report
 from tracelens_core.arrays import gather, objects
+from tracelens_core.builtin.stall_table import WORDS
 from tracelens_core.engine.tables import WorkingTable
+from tracelens_core.model.vocabulary import IdleCause, StallKind
 from tracelens_core.op_columns import DEVICE
 
 _START = Column("start_ns", "ns", "From the window's start, as in events.")
@@ -19,12 +22,15 @@ def idle_gaps(report: Report) -> pd.DataFrame:
     tables = []
     for device, gaps, _, (cause, time), _ in report.cached(blamed):
         words = cause_words(report)
-        length = gaps.end - gaps.start
+        length, said = gaps.end - gaps.start, objects(words.values())[cause]
+        # `stalls` knows more of such a wait, and the timeline shows both.
+        is_backlog = (cause == NUMBER[IdleCause.UNKNOWN]) & (gaps.end <= report.steps._queued_until)
+        said[is_backlog] = WORDS[StallKind.QUEUED_WORK]
         columns = {
             DEVICE.name: device,
             _START.name: gaps.start - report._recorded_window[0],
             _DURATION.name: length,
-            "cause": pd.Series(objects(words.values())[cause], dtype=object),
+            "cause": pd.Series(said, dtype=object),
             "cause_code": pd.Series(objects(map(str, words))[cause], dtype=object),
             "cause_pct": 100 * time / length,
         }
@@ -55,7 +61,7 @@ TABLES = (
             DEVICE,
             _START,
             _DURATION,
-            Column("cause", "", "In words, as in idle_attribution."),
+            Column("cause", "", "In words, as in idle_attribution or stalls."),
             Column("cause_code", "", "Its stable name."),
             Column("cause_pct", "%", "That cause's share of the gap."),
         ),

@@ -25,6 +25,7 @@ _UNPROFILED, _PROFILER_COST = "unprofiled_step_us", "The profiler's own cost"
 # As shares of the window.
 _MIN_IDLE_PCT, _MIN_ROW_PCT = 10, 3
 # A loader or compiler is best known by its entry point, anything else by the user's line.
+_UNKNOWN = WORDS[IdleCause.UNKNOWN]
 _PHASES = (WORDS[IdleCause.DATA_LOADING], WORDS[IdleCause.COMPILATION])
 
 
@@ -121,7 +122,8 @@ def why_idle(report: Report) -> pd.DataFrame:
         table[name].to_numpy() for name in ("cause", "frame", "within", "op", "idle_us")
     )
     where = np.where(np.isin(cause, _PHASES) | pd.isna(frame), within, frame)
-    where = np.where(pd.isna(where), op, where)
+    # For an unknown cause, `within` is a launch that was over by then.
+    where = np.where(pd.isna(where) | ((cause == _UNKNOWN) & pd.isna(frame)), op, where)
     rows = []
     for name, time in list(totals_by(cause, idle).items())[:_MAX_ROWS]:
         if 100 * time >= _MIN_ROW_PCT * window:

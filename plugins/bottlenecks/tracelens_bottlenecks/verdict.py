@@ -90,7 +90,11 @@ def _worded(report: Report, facts: Facts) -> tuple[Bound, str]:
 def _of_the_host(facts: Facts) -> str:
     assert facts.replay is not None
     cause, share = next(iter(facts.causes.items()), (WORDS[IdleCause.UNKNOWN], facts.idle))
-    why = "the host records nothing" if cause == WORDS[IdleCause.UNKNOWN] else f"of {cause}"
+    why = f"of {cause}"
+    if cause == WORDS[IdleCause.UNKNOWN]:
+        why = "the host records nothing"
+        if 2 * facts.late_starts > share:
+            share, why = facts.late_starts, "launched work starts late, for no recorded reason"
     sentences = [f"{share:.0f}% because {why}"]
     if facts.rests_on_a_rare_stall:
         sentences.append("There are too few steps to tell whether that stall recurs")

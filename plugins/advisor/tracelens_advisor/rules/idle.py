@@ -253,8 +253,29 @@ def unknown_idle(report: Report) -> Finding | None:
     if found := unexplained(idle_us, evidence.window_us(report), hint):
         words, measures = short_kernels(report)
         evidence_text = f"{found.evidence} {_in_the_driver(report, idle_us)}{words}"
-        return attrs.evolve(found, evidence=evidence_text, measures=found.measures + measures)
+        found = attrs.evolve(found, evidence=evidence_text, measures=found.measures + measures)
+        return _held_elsewhere(report, found) or found
     return None
+
+
+def _held_elsewhere(report: Report, found: Finding) -> Finding | None:
+    """A GPU that has work queued and runs none is not waiting for the host. Processes that share
+    a GPU take turns of some milliseconds, and the trace shows only this one's.
+    """
+    if "idle_attribution" not in report:
+        return None
+    unknown = Gaps.of(report, IdleCause.UNKNOWN).table
+    by_launch = totals_by(unknown["within"], unknown["idle_us"])
+    if 2 * (late_us := sum(by_launch.values()) / len(report.work.timelines)) < found.time_us:
+        return None
+    return attrs.evolve(
+        found,
+        title="The GPU does not start its queued work",
+        evidence=f"Work is launched, and none runs, for {evidence.time_each(report, late_us)}.",
+        cause="Something that the trace does not show holds the GPU.",
+        action="Look for other processes on this GPU (nvidia-smi or amd-smi). If there are none, "
+        "it waits for work that the trace lacks.",
+    )
 
 
 def _in_the_driver(report: Report, idle_us: float) -> str:

@@ -18,6 +18,7 @@ from tracelens_advisor.workload import transfers
 from tracelens_core import Kind, Report
 from tracelens_core.arrays import Ints, gather
 from tracelens_core.engine.copies import waiting_calls
+from tracelens_core.engine.syncs import framework_syncs
 from tracelens_core.model import activities
 from tracelens_core.model.vocabulary import CopyDirection, IdleCause
 
@@ -124,7 +125,10 @@ def _shapes_vary(report: Report) -> bool:
 def _sync(report: Report, read_backs: Ints) -> Finding | None:
     """`read_backs` has the calls that wait for each, as `waiting_calls` gives them."""
     trace, reading = report.trace, read_backs[read_backs >= 0]
-    explicit = evidence.named(report, activities.ANY_SYNC.search, Kind.RUNTIME)
+    explicit = np.union1d(
+        evidence.named(report, activities.ANY_SYNC.search, Kind.RUNTIME),
+        np.flatnonzero(framework_syncs(trace, report.tree) & report.within),
+    )
     of_copies = waiting_calls(trace, report.tree, np.flatnonzero(trace.kind == Kind.MEMCPY))
     # The profiler itself ends with a sync.
     last_launch = gather(trace.start, report.work.events["launch"].to_numpy()).max()

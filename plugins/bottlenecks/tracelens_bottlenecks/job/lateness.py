@@ -10,6 +10,7 @@ from tracelens_bottlenecks.job.outline import Part
 from tracelens_core import Report
 from tracelens_core.arrays import Mask
 from tracelens_core.engine.tables import STEADY
+from tracelens_core.model.vocabulary import IdleCause
 from tracelens_core.text import format_time, listing, short_frame, short_kernel
 
 NEEDS = (STEADY + "idle_attribution", STEADY + "ops_summary")
@@ -22,7 +23,8 @@ def late_in(report: Report) -> str | None:
     excess = (job.work - report.cached(Balance.of).keeping_pace) * named[job.rank]
     if excess[job.part == Part.HOST].sum() > excess[job.part == Part.DEVICE].sum():
         table = report.steady["idle_attribution"]
-        place = table["frame"].where(table["frame"].notna(), table["within"])
+        within = table["within"].where(table["cause_code"] != IdleCause.UNKNOWN)
+        place = table["frame"].where(table["frame"].notna(), within)
         place, time = place.where(place.notna(), table["op"]), table["idle_us"]
         found = _largest_excess(job, named, table["rank"], place, time)
         return f"on the host, in {short_frame(found)[:_NAME_LENGTH]}" if found else "on the host"
