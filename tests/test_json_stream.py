@@ -13,7 +13,8 @@ from hypothesis import given, strategies as st
 from seeded import seeded
 
 from tracelens_core import InputError, JsonStream, RunOptions, Source
-from tracelens_core.reading import json_stream, pieces
+from tracelens_core.reading import json_stream
+from tracelens_core.reading.decoder_process import DecoderProcess
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -224,9 +225,7 @@ def test_a_raised_limit_lets_the_file_through(path):
 def with_workers(monkeypatch):
     """Reads as for a large file on three cores, once the workers have started."""
     monkeypatch.setattr(json_stream, "decoders_for", lambda _: 3)
-    monkeypatch.setattr(
-        pieces._DecoderPool, "is_ready", lambda decoders: decoders._started.result() is not None
-    )
+    monkeypatch.setattr(DecoderProcess, "is_ready", lambda process: not process._started.result())
 
     def read_shared(path, data, die=False, **limits):
         path.write_bytes(data)
@@ -236,6 +235,7 @@ def with_workers(monkeypatch):
         def digest(records, diagnostics):
             if die and records and os.getpid() != here:
                 os._exit(1)
+            print("a plugin may print", flush=True)
             diagnostics.info("digested", "", len(records))
             return os.getpid(), [record.get("ts", -1) for record in records]
 

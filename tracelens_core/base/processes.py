@@ -24,7 +24,7 @@ _MAX_DECODERS = 8
 _WATCH_INTERVAL_S = 0.5
 _OBJECTS_PER_COLLECTION = 200_000
 # With a safe path, a `random.py` in the working folder is not taken for Python's own.
-_WORKER_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
+WORKER_ENVIRONMENT = {"PYTHONSAFEPATH": "1", "OPENBLAS_NUM_THREADS": "1"}
 _ENVIRONMENT_LOCK = threading.Lock()
 
 
@@ -46,8 +46,8 @@ def local_pool(jobs: int) -> Iterator[Executor]:
 def _worker_environment() -> Iterator[None]:
     """Set in this process for the moment, since loky's own helpers take no other."""
     with _ENVIRONMENT_LOCK:
-        added = _WORKER_ENVIRONMENT.keys() - os.environ.keys()
-        os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})
+        added = WORKER_ENVIRONMENT.keys() - os.environ.keys()
+        os.environ.update({name: WORKER_ENVIRONMENT[name] for name in added})
         try:
             yield
         finally:

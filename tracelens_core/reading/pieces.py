@@ -4,16 +4,13 @@ import contextlib
 import pickle
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tracelens_core.base.processes import local_pool
 from tracelens_core.base.scratch import scratch_folder
-
-# Gives None for a JSON array that is not sound.
-Decode = Callable[[bytes], Any]
+from tracelens_core.reading.decoder_process import Decode, DecoderProcess
 
 _CUT = re.compile(rb"}\s*+,\s*+(?={|\Z)")
 _NEAR_THE_END_BYTES = 8192
@@ -73,7 +70,7 @@ class Pieces:
             ahead.append(decoders.send(piece, ahead) if hungry else decoders.decode_here(piece))
         try:
             result = decoders.result(ahead[0]) if ahead else None
-        except (BrokenExecutor, OSError):
+        except OSError:
             result = self._decoders = None
         if result is not None:
             ahead.popleft()
@@ -83,11 +80,12 @@ class Pieces:
     def shared(self, decode: Decode, workers: int) -> Iterator[None]:
         """Within the block, workers decode ahead. Where none can start, all stays text."""
         with contextlib.ExitStack() as stack:
-            with contextlib.suppress(OSError, NotImplementedError):
+            with contextlib.suppress(OSError):
                 if workers:
                     folder = stack.enter_context(scratch_folder())
-                    pool = stack.enter_context(local_pool(workers))
-                    self._decoders = _DecoderPool(pool, workers, decode, folder)
+                    started = (contextlib.closing(DecoderProcess(decode)) for _ in range(workers))
+                    processes = list(map(stack.enter_context, started))
+                    self._decoders = _DecoderPool(processes, decode, folder)
             try:
                 yield
             finally:
@@ -115,14 +113,13 @@ class _DecoderPool:
     A pipe holds so little that a worker would wait on it whenever this process is busy decoding.
     """
 
-    def __init__(self, pool: Executor, workers: int, decode: Decode, folder: Path) -> None:
-        self.workers = workers
-        self._pool, self._decode, self._folder = pool, decode, folder
+    def __init__(self, processes: list[DecoderProcess], decode: Decode, folder: Path) -> None:
+        self.workers = len(processes)
+        self._processes, self._decode, self._folder = processes, decode, folder
         self._last_use: dict[Path, Future[Any]] = {}
-        self._started = pool.submit(decode, b"[]")
 
     def is_ready(self) -> bool:
-        return self._started.done() and not self._started.exception()
+        return any(process.is_ready() for process in self._processes)
 
     def decode_here(self, piece: _Piece) -> _Job:
         future: Future[Any] = Future()
@@ -135,11 +132,12 @@ class _DecoderPool:
         free = (slot for slot, use in self._last_use.items() if use.done() and slot not in held)
         slot = next(free, self._folder / str(len(self._last_use)))
         if piece.records_end:
-            with contextlib.suppress(BrokenExecutor, OSError):
+            with contextlib.suppress(OSError):
                 # Written over and never truncated, so that its pages are reused.
                 with slot.open("r+b" if slot in self._last_use else "wb") as file:
                     file.writelines([b"[", memoryview(piece.text)[: piece.records_end], b"]"])
-                future = self._pool.submit(_decode_slot, self._decode, slot, piece.records_end + 2)
+                ready = filter(DecoderProcess.is_ready, self._processes)
+                future = min(ready, key=DecoderProcess.pending).decode(slot, piece.records_end + 2)
                 self._last_use[slot] = future
                 return _Job(piece, future, slot)
         return self.decode_here(piece)
@@ -150,10 +148,3 @@ class _DecoderPool:
             return result
         with job.slot.open("rb") as file:
             return pickle.load(file)
-
-
-def _decode_slot(decode: Decode, slot: Path, size: int) -> None:
-    with slot.open("r+b") as file:
-        result = decode(file.read(size))
-        file.seek(0)
-        pickle.dump(result, file, pickle.HIGHEST_PROTOCOL)
