@@ -235,7 +235,7 @@ def with_workers(monkeypatch):
         def digest(records, diagnostics):
             if die and records and os.getpid() != here:
                 os._exit(1)
-            print("a plugin may print", flush=True)
+            os.write(1, b"a plugin may print")
             diagnostics.info("digested", "", len(records))
             return os.getpid(), [record.get("ts", -1) for record in records]
 

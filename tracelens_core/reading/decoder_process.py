@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -79,7 +80,7 @@ class DecoderProcess:
 def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's
     collect_seldom()
-    jobs, answers = sys.stdin.buffer, os.dup(1)
+    jobs, answers = cast(BufferedReader, sys.stdin.buffer), os.dup(1)
     os.dup2(2, 1)  # so that what a plugin prints is no answer
     decode: Decode = pickle.load(jobs)
     decode(b"[]")  # it may import more

@@ -114,7 +114,8 @@ def _returning_late(report: Report, syncs: Ints) -> Ints:
     begun = np.searchsorted(streams.start[order], end) - 1
     # Before the first event, a sync may wait for work that was not recorded.
     finished = gather(np.maximum.accumulate(streams.end[order]), begun, trace.end.max())
-    return syncs[end - finished >= SLOW_CALL_NS]
+    late: Ints = syncs[end - finished >= SLOW_CALL_NS]
+    return late
 
 
 def known_causes(report: Report) -> list[Cause]:
