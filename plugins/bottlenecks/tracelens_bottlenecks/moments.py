@@ -1,5 +1,8 @@
 """Each idle gap and each stretch of the critical path, for timelines and for queries."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +11,7 @@ from tracelens_bottlenecks.causes import NUMBER
 from tracelens_bottlenecks.idle import blamed, cause_words
 from tracelens_bottlenecks.streams import Streams
 from tracelens_core import Column, Report
-from tracelens_core.arrays import gather, objects
+from tracelens_core.arrays import Ints, gather, objects
 from tracelens_core.builtin.stall_table import WORDS
 from tracelens_core.engine.tables import WorkingTable
 from tracelens_core.model.vocabulary import IdleCause, StallKind
@@ -21,34 +24,39 @@ _DURATION = Column("duration_ns", "ns", "Its length.")
 def idle_gaps(report: Report) -> pd.DataFrame:
     tables = []
     for device, gaps, _, (cause, time), _ in report.cached(blamed):
-        words = cause_words(report)
-        length, said = gaps.end - gaps.start, objects(words.values())[cause]
+        length = gaps.end - gaps.start
         # `stalls` knows more of such a wait, and the timeline shows both.
         is_backlog = (cause == NUMBER[IdleCause.UNKNOWN]) & (gaps.end <= report.steps._queued_until)
-        said[is_backlog] = WORDS[StallKind.QUEUED_WORK]
+        words = cause_words(report)
+        said = [*words.values(), WORDS[StallKind.QUEUED_WORK]]
         columns = {
             DEVICE.name: device,
             _START.name: gaps.start - report._recorded_window[0],
             _DURATION.name: length,
-            "cause": pd.Series(said, dtype=object),
-            "cause_code": pd.Series(objects(map(str, words))[cause], dtype=object),
+            "cause": _texts(said, np.where(is_backlog, len(words), cause)),
+            "cause_code": _texts(map(str, words), cause),
             "cause_pct": 100 * time / length,
         }
         tables.append(pd.DataFrame(columns).iloc[np.flatnonzero(time)])
     return pd.concat(tables, ignore_index=True)
 
 
+def _texts(texts: Iterable[str], which: Ints) -> "pd.Categorical[Any]":
+    """With -1 for none. These tables are as long as the trace, so each text is held once."""
+    codes, distinct = pd.factorize(objects(texts))
+    return pd.Categorical.from_codes(gather(codes, which), pd.Index(distinct))
+
+
 def critical_stretches(report: Report) -> pd.DataFrame:
     trace, path = report.trace, report.cached(critical_path.stretches)
     row = gather(report.cached(Streams.of).row, path.event)
-    threads = objects(str(thread.tid) for thread in trace.threads)
     return pd.DataFrame(
         {
             _START.name: path.start - report._recorded_window[0],
             _DURATION.name: path.end - path.start,
-            "kind": pd.Series(objects(critical_path.KINDS)[path.kind], dtype=object),
+            "kind": _texts(critical_path.KINDS, path.kind),
             "uid": pd.arrays.IntegerArray(gather(trace.uid, row), row < 0),
-            "thread": pd.Series(gather(threads, path.thread, None), dtype=object),
+            "thread": _texts((str(thread.tid) for thread in trace.threads), path.thread),
         }
     )
 

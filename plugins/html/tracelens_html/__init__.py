@@ -20,7 +20,8 @@ __all__ = ["View"]
 def _write(report: Report, path: Path) -> None:
     from tracelens_html.page import render
 
-    path.write_text(render(report), encoding="utf-8", errors="backslashreplace")
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(render(report))
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """Which sections the page has, and its assembly into one file."""
 
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import PurePath
 from typing import Any
@@ -17,6 +18,7 @@ from tracelens_html.scenes import Scenes
 from tracelens_html.table_data import packed_tables, script_json
 from tracelens_html.views import DIFF_VIEWS, Chart, as_drawn
 
+_PART_CHARACTERS = 1 << 16
 _STYLES = ("theme.css", "layout.css", "overview.css", "trees.css", "timeline.css", "tables.css")
 _SCRIPTS = (
     *("dom.js", "format.js", "plot.js", "time_charts.js", "roofline.js", "diff_charts.js"),
@@ -34,7 +36,8 @@ _ALREADY_SHOWN = {
 _AS_RECORDED = {"steps", "timeline", "memory", "waits"}
 
 
-def render(report: Report) -> str:
+def render(report: Report) -> Iterator[str]:
+    """The page in pieces. As one string it would take two bytes for each character, or four."""
     # First, so that the page has the same diagnostics as the other outputs.
     tables, diagnostics = packed_tables(report), _notes(report)
     is_diff = "diff_runs" in report
@@ -57,7 +60,7 @@ def render(report: Report) -> str:
         "brief": lambda name: short_frame(short_kernel(name)),
         "script_json": lambda value: private(script_json(value)),
     }
-    return environment.get_template("page.html").render(
+    return environment.get_template("page.html").generate(
         title=report.name if is_diff else PurePath(report.name).name or report.name,
         headline=comparison.of_diff(report) if is_diff else headline.of_run(report),
         grounds={one.id: one.data for one in scenes.grounds},
@@ -68,8 +71,13 @@ def render(report: Report) -> str:
         tables=tables,
         styles=_joined(_STYLES),
         scripts=_joined(_SCRIPTS),
-        plotly=get_plotlyjs(),
+        plotly=_in_parts(get_plotlyjs()),
     )
+
+
+def _in_parts(text: str) -> Iterator[str]:
+    """The template and the encoder each copy what they are given."""
+    return (text[at : at + _PART_CHARACTERS] for at in range(0, len(text), _PART_CHARACTERS))
 
 
 def _timeline_view(scenes: Scenes) -> Chart:

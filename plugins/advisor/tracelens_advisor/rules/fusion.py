@@ -81,6 +81,9 @@ _EPILOGUE = _Pattern(
     (0, 0.5, 1),
 )
 
+# A finding holds on to these columns, for what may be most of the calls.
+_OF_MEMBERS = ("call", "row", "name", "signature", "category", "kernels", "time_us", "share_us")
+
 
 class _Runs(NamedTuple):
     """Stretches `first[i]:stop[i]` of the line, and the time that each would take as one kernel."""
@@ -239,9 +242,10 @@ def _sites(work: Workload, line: Columns, runs: _Runs) -> Iterator[Columns]:
         site = np.where(pd.isna(site), other, site)
     number = pd.factorize(site)[0][run]
     more = {"run": run, "saving": saving, "saving_us": saving_us, "modelled": runs.is_modelled[run]}
+    kept = {name: line[name] for name in _OF_MEMBERS}
     for one, total_us in enumerate(np.bincount(number, saving_us)):
         if finding.is_worth_fusing(total_us, work.total_us):
-            yield take(line, member[number == one]) | take(more, number == one)
+            yield take(kept, member[number == one]) | take(more, number == one)
 
 
 def _lead(work: Workload, pattern: _Pattern, members: Columns) -> LazyFinding:
