@@ -264,3 +264,14 @@ def test_workers_give_every_record_once_and_in_order_around_damage(path, with_wo
 def test_the_reader_does_without_workers_that_die_or_are_not_wanted(path, with_workers, how):
     times, _, counts, workers = with_workers(path, document(*[SOUND] * 500), **how)
     assert (times, counts, workers) == ([1] * 500, {"digested": 500}, set())
+
+
+@pytest.mark.parametrize("is_corrupt", [True, False])
+def test_garbled_text_ends_the_read_only_if_the_checksum_fails(path, is_corrupt):
+    text = document(SOUND, *[b'{"name"a "x"a "ts"}'] * 20, SOUND) + b" " * (3 << 20)
+    data = bytearray(gzip.compress(text, compresslevel=0))
+    data[-8] ^= is_corrupt  # in the checksum, which is read long after the events
+    records, _, counts = read(path, bytes(data))
+    assert counts["dropped_events"] == (8 if is_corrupt else 20)
+    assert records.count(("ok", 1, 0)) == (1 if is_corrupt else 2)
+    assert counts.get("damaged_container", 0) == is_corrupt

@@ -38,7 +38,11 @@ _ENCODINGS = (
 
 
 class Damaged(Exception):
-    """The container cannot be read any further. What came before is sound."""
+    """The container cannot be read any further."""
+
+
+class Corrupt(Damaged):
+    """Unlike a cut, this shows late, often only in the checksum. Text before it may be garbled."""
 
 
 def is_wrapped(start: bytes) -> bool:
@@ -88,7 +92,7 @@ def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 yield member.decompress(data)
             except _inflater.error as error:
-                raise Damaged("the gzip data is corrupt") from error
+                raise Corrupt("the gzip data is corrupt") from error
             data = member.unused_data
             member = None if member.eof else member
     if member:
@@ -103,7 +107,7 @@ def _unzstd(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 yield frame.decompress(data, _INFLATE_BYTES)
             except zstd.ZstdError as error:
-                raise Damaged("the zstd data is corrupt") from error
+                raise Corrupt("the zstd data is corrupt") from error
             data = frame.unused_data
             frame = None if frame.eof else frame
     if frame:
@@ -122,7 +126,7 @@ def _unzip(file: IO[bytes]) -> Iterator[bytes]:
                 yield from iter(partial(member.read, _READ_BYTES), b"")
     # zipfile has no error of its own for encryption, unknown methods or wild offsets.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise Damaged(f"the zip cannot be read ({error})") from error
+        raise Corrupt(f"the zip cannot be read ({error})") from error
 
 
 def _unzip_inner(chunks: Iterator[bytes], guard: Callable[[int], None]) -> Iterator[bytes]:

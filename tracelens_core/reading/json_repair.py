@@ -97,6 +97,7 @@ class RecordDecoder(Generic[T]):
         self._one = msgspec.json.Decoder(record, strict=False)
         self._many = msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
         self._diagnostics = diagnostics
+        self.losses = 0
 
     def array(self, data: bytes | bytearray) -> list[T] | None:
         """The records of a JSON array, or None unless all are sound."""
@@ -135,6 +136,7 @@ class RecordDecoder(Generic[T]):
 
     def lost(self) -> T:
         codes.DROPPED_EVENTS.record(self._diagnostics)
+        self.losses += 1
         return self._one.decode(b"{}")
 
     def _fits(self, record: bytes) -> bool:

@@ -147,6 +147,10 @@ class JsonStream:
         walk = Walk(self._source, decoder, self._buffer, self._opening, is_last=self._exhausted)
         walk.run()
         self._closed = walk.is_closed
+        if walk.is_garbled:
+            self._buffer.clear()
+            self._exhausted = True
+            return walk.records
         if walk.is_cut_short:
             self._cut_short()
         if walk.needs_more and not walk.position:

@@ -30,6 +30,8 @@ _SHORT_RECORD_BYTES = 4096
 _TOKEN_BYTES = 16  # a fault this near the end of a slice may be only its cut
 _REPAIR_REACH_BYTES = 1 << 16  # how far past a fault the end of its record is sought
 _REPAIR_ENDS_TRIED = 8
+# One wrong byte in compressed data is copied all through what follows, numbers included.
+_SUSPECT_LOSSES = 8
 
 _SEPARATORS = re.compile(r"[\s,]*+")
 _RECORD_END = re.compile(r'}(?=\s*+(?:,\s*+{\s*+"|,?+\s*+(?:]\s*+(?:}|,\s*+"|\Z)|\Z)))')
@@ -68,20 +70,23 @@ class Walk:
         self._text = buffer.decode("latin-1")  # so that offsets in both are the same
         self.records: list[Any] = []
         self.position = 0
-        self.is_closed = self.needs_more = self.is_cut_short = False
+        self.is_closed = self.needs_more = self.is_cut_short = self.is_garbled = False
 
     def run(self) -> None:
-        while not (self.is_closed or self.needs_more):
+        while not (self.is_closed or self.needs_more or self.is_garbled):
             start = self.position = _SEPARATORS.match(self._text, self.position).end()  # type: ignore[union-attr]
             if start >= len(self._text):
                 return
             if self._text[start] == "]":
                 self.is_closed, self.position = True, start + 1
                 return
+            losses = self._decoder.losses
             try:
                 self.position = self._take(start)
             except _NeedMore:
                 self.needs_more = True
+            if losses < _SUSPECT_LOSSES == self._decoder.losses:
+                self.is_garbled = self._source._confirm_corruption()
 
     def _take(self, start: int) -> int:
         """Append the record at `start`, and give its end."""

@@ -125,9 +125,29 @@ class Source:
         except containers.Damaged as error:
             if not given:
                 raise self.refuse(str(error)) from error
-            codes.DAMAGED_CONTAINER.record(
-                notes, f"Only the start of the file could be read: {error}."
-            )
+            _note_damage(notes, error)
+
+    def _confirm_corruption(self) -> bool:
+        """For a reader that meets much garbled text, and stops there if the container is why."""
+        try:
+            with self.path.open("rb") as file:
+                given = 0
+                for chunk in containers.unwrap(file, partial(self._check_inflation, file)):
+                    self._check_inflation(file, given := given + len(chunk))
+        except containers.Corrupt as error:
+            _note_damage(self.diagnostics, error)
+            return True
+        except (containers.Damaged, OSError):
+            pass  # the reader will come to it
+        return False
+
+
+def _note_damage(notes: Diagnostics, error: containers.Damaged) -> None:
+    message = f"Only the start of the file could be read: {error}."
+    if isinstance(error, containers.Corrupt):
+        message = f"Events may be missing or wrong, because {error}."
+    if all(note.code != codes.DAMAGED_CONTAINER.name for note in notes):
+        codes.DAMAGED_CONTAINER.record(notes, message)
 
 
 @contextmanager
