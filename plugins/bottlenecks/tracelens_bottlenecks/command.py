@@ -144,7 +144,7 @@ def _print(report: Report, result: Prediction | TargetPrediction, others: list[s
     if isinstance(result, TargetPrediction) and result.speedup_low and result.speedup_high:
         lines.append(f"range      {result.speedup_low:.2f}× to {result.speedup_high:.2f}×")
     if report.scope == "run":
-        lines[0] += ", for the steady steps of all ranks together, without start skew"
+        lines[0] += ", spanning all ranks' steady steps, without start skew"
         lines.append(f"An unchanged replay of the job is {abs(error_pct):.1f}% off.")
     elif report._recorded is not report:
         lines[0] += ", in the steady part (--all-steps keeps all)"
