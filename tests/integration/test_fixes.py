@@ -332,6 +332,17 @@ def test_idle_time_with_work_queued_is_not_blamed_on_the_host(is_shared):
     assert ("what the host does" in fix["action"]) != is_shared
 
 
+def test_a_late_start_costs_nothing_while_the_host_goes_on():
+    def body(loop, _):
+        loop.busy[7] = loop.now + 8000
+        loop.kernels(500, 2)  # 10,000 µs of dispatch, by when the GPU has caught up
+
+    fix = fixes(looped(body).report())["idle"]
+    # 7,980 µs from the first launch, in five steps of six: the first wait may be for earlier work.
+    assert "none runs, for 6.65 ms a step" in fix["evidence"]
+    assert fix["time_us"] == 0
+
+
 def test_a_large_blocking_upload_from_pinned_memory_is_to_be_overlapped():
     def body(loop, _):
         loop.copy(PINNED, 6000, blocking=True)

@@ -15,7 +15,8 @@ import pandas as pd
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tracelens_core import analyse
+from tracelens_bottlenecks import what_if
+from tracelens_core import InputError, analyse
 from tracelens_query import sql
 
 SAMPLE = Path(__file__).parents[2] / "examples/synthetic_gpt.json.gz"
@@ -176,8 +177,11 @@ def test_slow_driver_calls_are_named_by_the_fix_as_by_the_verdict(builder, tmp_p
         builder.step(step, 3000 * step, 3000)
         builder.launch(3000 * step, 2500, name="cudaFuncGetAttributes")
         builder.call("aten::mm", 3000 * step + 2500, "gemm", 490)
-    fixes = analyse(builder.write(tmp_path / "t.json"))["findings"].set_index("fix_code")
-    assert (
-        "the host is in slow driver calls, led by cudaFuncGetAttributes"
-        in fixes["evidence"]["idle"]
-    )
+    report = analyse(builder.write(tmp_path / "t.json"))
+    fix = report["findings"].iloc[0]
+    assert "the host is in slow driver calls, led by cudaFuncGetAttributes" in fix["evidence"]
+    assert "native stacks" in fix["action"]
+    with pytest.raises(InputError, match="fix 1 only says where to look"):
+        what_if(report, {}, fixes=[1])
+    with pytest.raises(InputError, match="there is no fix 99"):
+        what_if(report, {}, fixes=[99])

@@ -114,7 +114,7 @@ SHARED = {
             "verdict",
             "bottlenecks",
             ("bound", "decode_batch"),
-            ("faster_kernels_gain_pct", "profiler_pct", "unprofiled_step_us"),
+            ("faster_kernels_gain_pct", "profiler_pct", "unprofiled_step_us", "unexplained_pct"),
             allowed={"bound": frozenset(map(str, Bound))},
         ),
         SharedTable(

@@ -20,6 +20,7 @@ from tracelens_advisor.rules import (
     switches,
     traffic,
 )
+from tracelens_advisor.rules.unexplained import unknown_idle
 from tracelens_advisor.setting import Setting
 from tracelens_advisor.workload import Workload
 from tracelens_core import NotApplicable, Report
@@ -54,7 +55,7 @@ def _system_findings(report: Report) -> Iterator[Finding]:
     if lost["left_out"].all() and lost["share_pct"].sum() < _MOST_PCT:
         yield from (causes := list(idle.findings(report)))
         yield from launching.findings(report, report.cached(Setting.of), causes)
-        unknown = idle.unknown_idle(report)
+        unknown = unknown_idle(report)
         if found := traffic.migrations(report, unknown.time_us if unknown else 0) or unknown:
             yield found
     yield from traffic.findings(report)

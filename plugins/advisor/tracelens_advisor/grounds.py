@@ -112,6 +112,8 @@ def _scaled(report: Report, touched: _Touched, chosen: Mask, noun: str) -> Itera
     if total := (time := report.trace.duration[touched.rows[chosen]]).sum():
         left = touched.factors[:, chosen] @ time / total
         what = f"time of {wording.counted(len(time), noun)}, {format_time(total / 1e3)},"
+        if (left == 1).all():
+            return
         if left[LOW] == left[LIKELY] == 1:
             yield f"Only at best, the {what} becomes {left[HIGH]:.0%} of what it is."
         else:

@@ -74,10 +74,13 @@ def _make(
     unblocked = np.zeros(len(factors), bool)
     for number in dict.fromkeys(fixes):
         found = report._evidence(f"fix:{number}")
-        if found is None or found.change is None:
+        if found is None:
             raise InputError(
-                f"{report.name}: there is no fix {number} that can be replayed. The table findings "
-                "lists them."
+                f"{report.name}: there is no fix {number}. The table findings lists them."
+            )
+        if found.change is None:
+            raise InputError(
+                f"{report.name}: fix {number} only says where to look, so it cannot be replayed."
             )
         own_factors, own_causes, own_calls = found.change()
         factors *= own_factors

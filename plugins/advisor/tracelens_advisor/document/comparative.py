@@ -11,8 +11,9 @@ from tracelens_advisor import finding, wording
 from tracelens_advisor.document.analysis import Analysis, Category, Side
 from tracelens_advisor.document.standalone import warnings
 from tracelens_advisor.finding import MEASURED, Finding, Impact, OpRow
-from tracelens_advisor.rules import idle, traffic
+from tracelens_advisor.rules import traffic
 from tracelens_advisor.rules.causes import general_advice
+from tracelens_advisor.rules.unexplained import unexplained
 from tracelens_advisor.setting import Setting
 from tracelens_advisor.workload import BOUNDS
 from tracelens_core import NotApplicable, Report
@@ -232,7 +233,7 @@ def _system(side: Side, timeline: pd.DataFrame, name: str) -> Iterator[Finding]:
     time_us = _timeline_us(timeline, name)
     copies_us = time_us["total_memcpy_time"], time_us["exposed_memcpy_time"]
     found = (
-        idle.unexplained(side.idle_us, side.total_us, "analyse trace 1 alone."),
+        unexplained(side.idle_us, side.total_us, "analyse trace 1 alone."),
         traffic.copies("memory", *copies_us, side.total_us),
         traffic.communication(side.exposed_comm_us, time_us["total_comm_time"], side.total_us),
     )

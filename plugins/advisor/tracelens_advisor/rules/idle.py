@@ -8,7 +8,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from tracelens_advisor import evidence, finding, remedies
+from tracelens_advisor import evidence, remedies
 from tracelens_advisor.change import LIKELY, Change, Left
 from tracelens_advisor.columns import take
 from tracelens_advisor.finding import Finding
@@ -16,10 +16,9 @@ from tracelens_advisor.remedies import Remedy
 from tracelens_advisor.rules.system import is_worth_listing, system_finding
 from tracelens_core import Kind, Report, RunOptions
 from tracelens_core.arrays import Columns, totals_by
-from tracelens_core.engine.shared_tables import MUCH_IDLE_PCT
 from tracelens_core.model import activities
 from tracelens_core.model.vocabulary import IdleCause, Recurrence
-from tracelens_core.text import format_time, short_frame
+from tracelens_core.text import short_frame
 
 UNEXPLAINED, INPUT = "idle", "input_preparation"
 UNEXPLAINED_CAUSES = (IdleCause.UNKNOWN, IdleCause.DRIVER_CALL)
@@ -238,70 +237,3 @@ def short_kernels(report: Report) -> tuple[str, tuple[tuple[str, str, bool], ...
     label = f"Kernels under {short_us:g} µs"
     measures = (("Kernels", f"{kernels}", False), (label, f"{short}", 2 * short > kernels))
     return f"{label}: {short:,} of {kernels:,}.", measures
-
-
-def unknown_idle(report: Report) -> Finding | None:
-    if "idle_attribution" in report:
-        idle_us = Gaps.of(report, *UNEXPLAINED_CAUSES).time_us
-        has_stacks = (report.trace.kind == Kind.FRAME).any()
-        hint = "see idle_attribution." if has_stacks else "record host events with Python stacks."
-    else:
-        idle_us, hint = (
-            float(report["devices"]["idle_us"].mean()),
-            "install the bottlenecks plugin.",
-        )
-    if found := unexplained(idle_us, evidence.window_us(report), hint):
-        words, measures = short_kernels(report)
-        evidence_text = f"{found.evidence} {_in_the_driver(report, idle_us)}{words}"
-        found = attrs.evolve(found, evidence=evidence_text, measures=found.measures + measures)
-        return _held_elsewhere(report, found) or found
-    return None
-
-
-def _held_elsewhere(report: Report, found: Finding) -> Finding | None:
-    """A GPU that has work queued and runs none is not waiting for the host. Processes that share
-    a GPU take turns of some milliseconds, and the trace shows only this one's.
-    """
-    if "idle_attribution" not in report:
-        return None
-    unknown = Gaps.of(report, IdleCause.UNKNOWN).table
-    by_launch = totals_by(unknown["within"], unknown["idle_us"])
-    if 2 * (late_us := sum(by_launch.values()) / len(report.work.timelines)) < found.time_us:
-        return None
-    return attrs.evolve(
-        found,
-        title="The GPU does not start its queued work",
-        evidence=f"Work is launched, and none runs, for {evidence.time_each(report, late_us)}.",
-        cause="Something that the trace does not show holds the GPU.",
-        action="Look for other processes on this GPU (nvidia-smi or amd-smi). If there are none, "
-        "it waits for work that the trace lacks.",
-    )
-
-
-def _in_the_driver(report: Report, idle_us: float) -> str:
-    """The verdict counts these as a cause, though the trace does not say why they are slow."""
-    if "idle_attribution" not in report:
-        return ""
-    calls = Gaps.of(report, IdleCause.DRIVER_CALL)
-    if 2 * calls.time_us < idle_us:
-        return ""
-    led = f", led by {name}" if (name := calls.place("within", "op")) else ""
-    return f"For {format_time(calls.time_us)} of it the host is in slow driver calls{led}. "
-
-
-def unexplained(idle_us: float, window_us: float, hint: str) -> Finding | None:
-    if 100 * idle_us <= MUCH_IDLE_PCT * window_us:
-        return None
-    share = f"{format_time(idle_us)}, {100 * idle_us / window_us:.1f}% of the time"
-    return Finding(
-        tier=finding.SYSTEM,
-        category=UNEXPLAINED,
-        title="The GPU is often idle",
-        evidence=f"No cause is known for {share}.",
-        cause="No work is queued for it.",
-        action=f"Find out what the host does meanwhile: {hint}",
-        effort=remedies.REWORK,
-        time_us=idle_us,
-        saving_us=idle_us,
-        measures=(("Idle time", share, True),),
-    )
