@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tracelens_core import Column, Kind, Report, Table, Tree, intervals
+from tracelens_core import Column, Kind, Report, Table, Trace, Tree, intervals
 from tracelens_core.arrays import Ints, Mask, gather, sort_order
 
 
@@ -13,35 +13,43 @@ def host_ops(report: Report) -> pd.DataFrame:
     if not counted.any():
         counted = trace.kind == Kind.FRAME
     counted &= report.within
-    rows = np.flatnonzero(counted).astype(np.int32)
-    if not len(rows):
+    if not counted.any():
         raise trace.lacks("ops")
-    name, count = trace.name[rows], len(trace.names)
-    calls = np.bincount(name, minlength=count)
+    calls = np.bincount(trace.name[counted], minlength=len(trace.names))
     table = pd.DataFrame({"name": trace.names, "calls": calls})
-    # An op that calls itself must not count its time twice. Few do, so only they pay for it.
-    again = _calling_themselves(tree, rows, name, count)[name]
-    duration = trace.duration[rows]
-    start, lanes = trace.start[rows[again]], len(trace.threads) + 1
-    group = name[again].astype(np.int64) * lanes + trace.thread[rows[again]]
-    twice = duration[again] - intervals.added_length(start, start + duration[again], group)
-    total = np.bincount(name, duration, count) - np.bincount(name[again], twice, count)
-    table["total_us"] = total / 1e3
-    table["self_us"] = np.bincount(name, _self_times(tree, counted, duration), count) / 1e3
+    table["total_us"] = _total_times(trace, tree, counted) / 1e3
+    table["self_us"] = _self_times(trace, tree, counted) / 1e3
     table["self_pct"] = 100 * table["self_us"] / (table["self_us"].sum() or np.nan)
     table = table[calls > 0]
     return table.sort_values(["self_us", "name"], ascending=[False, True], ignore_index=True)
 
 
-def _self_times(tree: Tree, counted: Mask, duration: Ints) -> Ints:
+def _total_times(trace: Trace, tree: Tree, counted: Mask) -> Ints:
+    """By name. An op that calls itself must not count its time twice."""
+    rows, count = np.flatnonzero(counted).astype(np.int32), len(trace.names)
+    name = trace.name[rows]
+    # Few call themselves, so only they pay for it.
+    again = rows[_calling_themselves(tree, rows, name, count)[name]]
+    start, duration = trace.start[again], trace.duration[again]
+    group = trace.name[again].astype(np.int64) * (len(trace.threads) + 1) + trace.thread[again]
+    twice = duration - intervals.added_length(start, start + duration, group)
+    total = np.zeros(count, np.int64)
+    np.add.at(total, name, trace.duration[counted])
+    np.subtract.at(total, trace.name[again], twice)
+    return total
+
+
+def _self_times(trace: Trace, tree: Tree, counted: Mask) -> Ints:
+    """By name."""
     above = tree.parent[counted]
     if not gather(counted, above, True).all():  # Python frames stand in between
         above = gather(tree.nearest(counted), above)
-    # Each row's caller by its place among the counted; the last place stands for none.
-    caller = gather(np.cumsum(counted, dtype=np.int32), above, 0) - 1
-    own = np.append(duration, [0])
-    np.subtract.at(own, caller, duration)
-    return own.clip(0, out=own)[:-1]
+    own = np.append(trace.duration, [0])  # the last place stands for no caller
+    np.subtract.at(own, above, trace.duration[counted])
+    own[:-1][~counted] = 0
+    total = np.zeros(len(trace.names), np.int64)
+    np.add.at(total, trace.name, own.clip(0, out=own)[:-1])
+    return total
 
 
 def _calling_themselves(tree: Tree, rows: Ints, name: Ints, count: int) -> Mask:
