@@ -275,3 +275,13 @@ def test_garbled_text_ends_the_read_only_if_the_checksum_fails(path, is_corrupt)
     assert counts["dropped_events"] == (8 if is_corrupt else 20)
     assert records.count(("ok", 1, 0)) == (1 if is_corrupt else 2)
     assert counts.get("damaged_container", 0) == is_corrupt
+
+
+def test_each_damaged_file_of_an_input_is_counted(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    for file in first, second:
+        file.write_bytes(gzip.compress(document(SOUND))[:-4])
+    source = Source(first)
+    for each in source, source.companion(second):
+        assert each.head == b"".join(each.chunks()) == document(SOUND)
+    assert {note.code: note.count for note in source.diagnostics} == {"damaged_container": 2}

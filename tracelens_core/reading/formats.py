@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 
-from tracelens_core.base.diagnostics import Diagnostics
 from tracelens_core.base.errors import InputError
 from tracelens_core.reading.source import HEAD_BYTES, Source
 
@@ -128,7 +127,7 @@ def first_events(source: Source) -> bytes:
     if not re.match(rb"\s*{", source.head):
         return b""
     text, read = b"", 0
-    with closing(source._chunks(Diagnostics(), None)) as chunks:
+    with closing(source._chunks()) as chunks:
         for chunk in chunks:
             text, read = text + chunk, read + len(chunk)
             if found := _EVENTS.search(text):

@@ -48,6 +48,7 @@ class Source:
         self.diagnostics = Diagnostics()
         self._progress = progress
         self._is_piped = False
+        self._is_damage_noted = False
 
     @property
     def is_folder(self) -> bool:
@@ -58,7 +59,7 @@ class Source:
         """The first 256 kB, or nothing for a folder."""
         head = b""
         if not self.is_folder:
-            with closing(self._chunks(Diagnostics(), None)) as chunks:
+            with closing(self._chunks()) as chunks:
                 for chunk in chunks:
                     head += chunk[:HEAD_BYTES]
                     if len(head) >= HEAD_BYTES:
@@ -77,7 +78,7 @@ class Source:
 
     def chunks(self) -> Iterator[bytes]:
         """The whole content, in order. A damaged container gives what it can, with a warning."""
-        return self._chunks(self.diagnostics, self._progress)
+        return self._chunks(self._note_damage, self._progress)
 
     def companion(self, path: Path) -> "Source":
         """Another file of the same input, under the same limits and diagnostics."""
@@ -109,7 +110,11 @@ class Source:
                 "If it really is a trace, raise --max-inflation.",
             )
 
-    def _chunks(self, notes: Diagnostics, progress: Progress | None) -> Generator[bytes]:
+    def _chunks(
+        self,
+        on_damage: Callable[[containers.Damaged], None] | None = None,
+        progress: Progress | None = None,
+    ) -> Generator[bytes]:
         given = 0
         try:
             with self.path.open("rb") as file:
@@ -125,29 +130,27 @@ class Source:
         except containers.Damaged as error:
             if not given:
                 raise self.refuse(str(error)) from error
-            _note_damage(notes, error)
+            if on_damage:
+                on_damage(error)
 
     def _confirm_corruption(self) -> bool:
         """For a reader that meets much garbled text, and stops there if the container is why."""
-        try:
-            with self.path.open("rb") as file:
-                given = 0
-                for chunk in containers.unwrap(file, partial(self._check_inflation, file)):
-                    self._check_inflation(file, given := given + len(chunk))
-        except containers.Corrupt as error:
-            _note_damage(self.diagnostics, error)
-            return True
-        except (containers.Damaged, OSError):
-            pass  # the reader will come to it
-        return False
+        damage: list[containers.Damaged] = []
+        for _ in self._chunks(damage.append):
+            pass
+        if not damage or not isinstance(damage[0], containers.Corrupt):
+            return False  # the reader will come to a cut by itself
+        self._note_damage(damage[0])
+        return True
 
-
-def _note_damage(notes: Diagnostics, error: containers.Damaged) -> None:
-    message = f"Only the start of the file could be read: {error}."
-    if isinstance(error, containers.Corrupt):
-        message = f"Events may be missing or wrong, because {error}."
-    if all(note.code != codes.DAMAGED_CONTAINER.name for note in notes):
-        codes.DAMAGED_CONTAINER.record(notes, message)
+    def _note_damage(self, error: containers.Damaged) -> None:
+        """Once for each file, though its reader and `_confirm_corruption` may both meet it."""
+        message = f"Only the start of the file could be read: {error}."
+        if isinstance(error, containers.Corrupt):
+            message = f"Events may be missing or wrong, because {error}."
+        if not self._is_damage_noted:
+            self._is_damage_noted = True
+            codes.DAMAGED_CONTAINER.record(self.diagnostics, message)
 
 
 @contextmanager
